@@ -1,0 +1,9 @@
+"""Density estimation from few data and some knowledge, by constrained epi-splines."""
+
+from episplines import options as options
+from episplines.constraints import *  # noqa: F403
+from episplines.errors import DataConflictWarning as DataConflictWarning
+from episplines.errors import InfeasibleError as InfeasibleError
+from episplines.errors import InputError as InputError
+from episplines.errors import SolverError as SolverError
+from episplines.estimation.observations import Intervals as Intervals

@@ -1,0 +1,178 @@
+"""What the verbs record. Estimators and the audit read these, and never the constraints' classes.
+
+Points are (m, d) arrays in every dimension. Boxes have one end for each axis, infinite where open.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from episplines.constraints.base import Constraint
+from episplines.inputs import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Fact:
+    """One statement, with the constraint that made it. `weight` is None unless it is soft."""
+
+    source: Constraint
+    weight: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Box(Fact):
+    """A region: part of the support's definition, or cut out of it."""
+
+    lower: Array
+    upper: Array
+
+    def surrounds(self, points: Array) -> Array:
+        """Which points lie strictly inside."""
+        return np.all((points > self.lower) & (points < self.upper), axis=1)
+
+
+class Measurement(NamedTuple):
+    """A statistic of a weighted point set, and how it responds to a change dw of the weights.
+
+    The change is influence @ dw, plus, where `features` (m, k) is given, the second-order term
+    v @ coupling @ v / 2 with v = dw @ features.
+    """
+
+    value: float
+    influence: Array
+    features: Array | None = None
+    coupling: Array | None = None
+
+
+Measure = Callable[[Array, Array], Measurement]
+
+
+@dataclass(frozen=True, eq=False)
+class StatisticBound(Fact):
+    """lower <= measure(points, probabilities).value <= upper.
+
+    `function` is set when the statistic is its plain expectation. Each row (a, c) of `kinks` is a
+    plane a @ x = c across which the influence is not smooth. `positive` statistics exceed zero.
+    """
+
+    measure: Measure
+    function: Callable[[Array], Array] | None
+    lower: float
+    upper: float
+    kinks: Array
+    positive: bool
+
+
+@dataclass(frozen=True, eq=False)
+class DerivativeBound(Fact):
+    """Bounds on a derivative of the density, or of -log density if `of_log`, within `region`.
+
+    With no axis in 2-D, a first derivative means each axis, and a second the Hessian's eigenvalues.
+    `through_jumps` says whether a permitted jump must respect the bound too.
+    """
+
+    order: int
+    lower: float
+    upper: float
+    of_log: bool
+    axis: int | None
+    region: Box
+    through_jumps: bool
+
+    @property
+    def is_sign(self) -> bool:
+        """Whether it fixes only the derivative's sign."""
+        return all(np.isinf(limit) or limit == 0 for limit in (self.lower, self.upper))
+
+    def limits_on(self, log: bool) -> tuple[float, float] | None:
+        """The same fact as bounds on -log density (or on the density); None if it is not linear there."""
+        if log == self.of_log:
+            return self.lower, self.upper
+        return (-self.upper, -self.lower) if self.order == 1 and self.is_sign else None
+
+
+@dataclass(frozen=True, eq=False)
+class Peak(Fact):
+    """Within `region` the density rises to one mode, which is searched for if None, and then falls."""
+
+    mode: Array | None
+    region: Box
+
+
+@dataclass(frozen=True, eq=False)
+class Symmetry(Fact):
+    """The density is unchanged by mirroring, together, the coordinates in `axes` about `centre` (d,)."""
+
+    centre: Array
+    axes: tuple[int, ...]
+
+    def mirror(self, points: Array) -> Array:
+        """The points' mirror images."""
+        flipped = np.isin(np.arange(len(self.centre)), self.axes)
+        return np.where(flipped, 2 * self.centre - points, points)
+
+
+@dataclass(frozen=True, eq=False)
+class Envelope(Fact):
+    """Within `region` the density stays below `height(points)`, or above it if `is_floor`."""
+
+    height: Callable[[Array], Array]
+    is_floor: bool
+    constant: bool
+    region: Box
+
+
+@dataclass(frozen=True, eq=False)
+class InformationBound(Fact):
+    """The integral of |grad density|^2 / density, along `axis` if given, is at most `upper`."""
+
+    upper: float
+    vanishing: bool
+    axis: int | None
+
+
+Term = Callable[[Array, Array], tuple[Array, Array, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class DivergenceBound(Fact):
+    """The integral over all space of a non-negative term is at most `upper`.
+
+    `term(points, log_density)` returns the term and its first two derivatives in the log density.
+    `landmarks` (k, d) are points that show a quadrature where the term lives.
+    """
+
+    term: Term
+    upper: float
+    landmarks: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Discontinuity(Fact):
+    """The density may jump at `at`."""
+
+    at: float
+
+
+@dataclass(frozen=True, eq=False)
+class PowerTail(Fact):
+    """On side 0 (left) or 1 (right) the density falls like |x|^-(index + 1)."""
+
+    side: int
+    index: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Membership(Fact):
+    """The density belongs to a named parametric family."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice(Fact):
+    """All the probability sits on points `step` apart."""
+
+    step: float

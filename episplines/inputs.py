@@ -1,0 +1,132 @@
+"""Turning what users pass into clean float arrays, or into an error that names the cause."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episplines.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+
+_NOT_NUMBERS = {
+    "U": "text",
+    "S": "text",
+    "T": "text",
+    "c": "complex numbers",
+    "M": "dates",
+    "m": "durations",
+    "V": "records",
+}
+
+
+def as_floats(values: Any, name: str) -> Array:
+    """`values` as a float64 array, without a copy if it already is one. NaN and infinity pass."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has {np.ma.count_masked(values)} masked values; remove or fill them first")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} has rows of different lengths") from error
+    found = _NOT_NUMBERS.get(array.dtype.kind)
+    if array.dtype == object and any(isinstance(item, str | bytes) for item in array.flat):
+        found = "text"
+    if found:
+        raise InputError(f"{name} must hold real numbers, but holds {found}; convert it first")
+    try:
+        return array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold real numbers, with none missing: {error}") from error
+
+
+def as_finite(values: Any, name: str) -> Array:
+    """`values` as a float64 array with no NaN and no infinity."""
+    array = as_floats(values, name)
+    bad = np.atleast_1d(~np.isfinite(array))
+    if bad.any():
+        first = np.argwhere(bad)[0]
+        value = np.atleast_1d(array)[tuple(first)]
+        kind = "NaN (a missing value)" if np.isnan(value) else f"an infinite value ({value})"
+        raise InputError(f"{name} holds {kind} at position {first[0]}; {bad.sum()} in all are not finite")
+    return array
+
+
+def as_number(value: Any, name: str) -> float:
+    """One finite number."""
+    array = as_floats(value, name)
+    if array.ndim or not np.isfinite(array):
+        raise InputError(f"{name} must be one finite number, not {value!r}")
+    return float(array)
+
+
+def as_positive(value: Any, name: str) -> float:
+    """One finite number above zero."""
+    number = as_number(value, name)
+    if number <= 0:
+        raise InputError(f"{name} must be above zero, not {value!r}")
+    return number
+
+
+def as_count(value: Any, name: str, at_least: int = 0, at_most: float = np.inf) -> int:
+    """One whole number within limits."""
+    number = as_number(value, name)
+    if number != int(number) or not at_least <= number <= at_most:
+        limits = f"from {at_least} to {at_most}" if at_most < np.inf else f"of at least {at_least}"
+        raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
+    return int(number)
+
+
+def read_points(data: Any, name: str = "data") -> Array:
+    """Observations as a finite (n, d) array, one in each row."""
+    points = as_finite(data, name)
+    if points.ndim > 2:
+        raise InputError(f"{name} must have shape (n,) or (n, d), not {points.shape}")
+    if not points.size:
+        raise InputError(f"{name} is empty")
+    return points if points.ndim == 2 else points.reshape(-1, 1)
+
+
+def read_labels(data: Any) -> tuple[str, ...] | None:
+    """The column names of a frame or the name of a series; None for data without names."""
+    names = data.columns if hasattr(data, "columns") else [getattr(data, "name", None)]
+    return None if any(name is None for name in names) else tuple(map(str, names))
+
+
+def read_weights(weights: Any, size: int) -> Array:
+    """One non-negative count for each of `size` observations; ones if `weights` is None."""
+    if weights is None:
+        return np.ones(size)
+    counts = as_finite(weights, "weights")
+    if counts.shape not in ((size,), (size, 1)):
+        raise InputError(f"weights has shape {counts.shape}, but there are {size} observations")
+    if counts.min() < 0:
+        raise InputError(f"weights are counts and cannot be negative; found {counts.min():g}")
+    if not counts.any():
+        raise InputError("all the weights are zero")
+    return counts.ravel()
+
+
+def detect_resolution(values: Array, counts: Array) -> float | None:
+    """The step to which a column was plainly rounded: it has ties, and lies on a lattice.
+
+    `values` are its distinct values in order, and `counts` how often each occurs. Where most values
+    heap on a coarser lattice (distances noted in fives, with a few exceptions), that step is returned.
+    """
+    if len(values) < 2 or counts.max() < 2:
+        return None
+    gaps = np.diff(values)
+    smallest = gaps[gaps < 1.5 * gaps.min()].mean()
+    for parts in range(1, 11):
+        steps = gaps * parts / smallest
+        if np.abs(steps - np.rint(steps)).max() < 1e-3:
+            position = np.concatenate([[0], np.cumsum(np.rint(steps))])
+            return float(np.ptp(values) / position[-1]) * _heaping(position, counts)
+    return None
+
+
+def _heaping(position: Array, counts: Array) -> int:
+    for multiple in (100, 50, 20, 10, 5, 2):
+        on_heap = (position - position[counts.argmax()]) % multiple == 0
+        if np.sum(counts[on_heap] >= 2) >= 5 and counts[on_heap].sum() >= 0.8 * counts.sum():
+            return multiple
+    return 1

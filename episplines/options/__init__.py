@@ -1,0 +1,5 @@
+"""Option prices as constraints, and the risk-neutral density that quotes imply."""
+
+from episplines.options.payoffs import Call, Put, Spread
+
+__all__ = ["Call", "Put", "Spread"]
