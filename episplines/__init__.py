@@ -7,3 +7,4 @@ from episplines.errors import InfeasibleError as InfeasibleError
 from episplines.errors import InputError as InputError
 from episplines.errors import SolverError as SolverError
 from episplines.estimation.observations import Intervals as Intervals
+from episplines.splines.mesh import Mesh as Mesh

@@ -1,5 +1,6 @@
 """Turning what users pass into clean float arrays, or into an error that names the cause."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -130,3 +131,10 @@ def _heaping(position: Array, counts: Array) -> int:
         if np.sum(counts[on_heap] >= 2) >= 5 and counts[on_heap].sum() >= 0.8 * counts.sum():
             return multiple
     return 1
+
+
+def in_chunks(function: Callable[[Array], Array], points: Array, size: int = 1 << 15) -> Array:
+    """`function(points)`, a few rows at a time, so that its scratch arrays stay in the processor's cache."""
+    if len(points) <= size:
+        return function(points)
+    return np.concatenate([function(points[start : start + size]) for start in range(0, len(points), size)])

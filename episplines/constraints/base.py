@@ -167,6 +167,11 @@ class Soft(Constraint):
     def restate(self, density: Any, achieved: float, multiplier: float) -> tuple[float, float]:
         return self.constraint.restate(density, achieved, multiplier)
 
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """The softened constraint's permitted range, if it has one."""
+        return getattr(self.constraint, "limits", None)
+
     def soft(self, weight: float = 1.0) -> Constraint:
         return Soft(self.constraint, weight)
 

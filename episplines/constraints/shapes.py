@@ -24,7 +24,7 @@ class Shape(OnAxis):
 
 
 def _as_region(on: Any, name: str) -> tuple[End, End]:
-    if not np.iterable(on) or len(on) != 2:
+    if not hasattr(on, "__len__") or len(on) != 2:
         raise InputError(f"{name} must be a pair (lower, upper), not {on!r}")
     region = as_end(on[0], name, -np.inf), as_end(on[1], name, np.inf)
     check_box(*region, name)

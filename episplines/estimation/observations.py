@@ -178,7 +178,7 @@ def _wrapped(points: Array, counts: Array, facts: Facts) -> tuple[Array, Array]:
 def _truncate(
     lower: Array, upper: Array, counts: Array, truncation: Any, facts: Facts
 ) -> tuple[Array, Array, Spans]:
-    if not np.iterable(truncation) or len(truncation) != 2:
+    if not hasattr(truncation, "__len__") or len(truncation) != 2:
         raise InputError(
             "truncation must be a pair (lower, upper), each a number or one for each observation"
         )

@@ -1,0 +1,1 @@
+"""Distribution methods, the audit, the report, exports and saved files."""

@@ -1,0 +1,98 @@
+"""The audit's own adaptive quadrature in one dimension."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from episplines.constraints import records
+from episplines.constraints.facts import Facts
+from episplines.densities.audit import Line, Survey
+from episplines.densities.univariate import Univariate
+from episplines.inputs import Array
+from episplines.quadrature import cover, gauss, remainders, resolve
+
+_TOLERANCE = 1e-10
+
+
+def fact_landmarks(facts: Facts) -> Array:
+    """The finite points at which a 1-D fact has a kink, an end or some of its weight."""
+    boxes = [
+        *facts.exclusions,
+        *(shape.region for shape in (*facts.derivatives, *facts.peaks, *facts.envelopes)),
+    ]
+    marks = np.concatenate(
+        [
+            [jump.at for jump in facts.jumps],
+            *(statistic.kinks[:, 1] / statistic.kinks[:, 0] for statistic in facts.statistics),
+            *(divergence.landmarks[:, 0] for divergence in facts.divergences),
+            *(np.concatenate([box.lower, box.upper]) for box in boxes),
+            *(peak.mode for peak in facts.peaks if peak.mode is not None),
+        ]
+    )
+    return np.unique(marks[np.isfinite(marks)])
+
+
+def survey_line(
+    density: Univariate, facts: Facts, score: Callable[[Array], Array] | None = None
+) -> tuple[Survey, Array]:
+    """A survey that resolves the density times every fact's function, and the panels' edges that it took."""
+    edges = density.panel_edges(fact_landmarks(facts))
+    integral_facts: list[records.Fact] = [*facts.statistics, *facts.informations, *facts.divergences]
+    # A statistic's influence depends on the density as a whole, so rough nodes go along with every call.
+    anchors, anchor_weights = gauss(edges, 3)
+    if facts.statistics:
+        anchor_weights = anchor_weights * density.pdf(anchors)
+        anchors, anchor_weights = anchors[anchor_weights > 0], anchor_weights[anchor_weights > 0]
+
+    def integrands(x: Array) -> Array:
+        log_density = density.logpdf(x)
+        values = np.zeros((1 + len(integral_facts) + len(facts.envelopes), len(x)))
+        values[0] = np.exp(log_density)
+        alive = values[0] > 0
+        points, pdf, rows = x[alive, None], values[0, alive], iter(values[1:])
+        with np.errstate(over="ignore", invalid="ignore"):
+            for statistic in facts.statistics:
+                next(rows)[alive] = pdf * _influence(statistic, points, anchors, anchor_weights)
+            for _ in facts.informations:
+                assert score
+                next(rows)[alive] = pdf * score(points)[:, 0] ** 2
+            for divergence in facts.divergences:
+                next(rows)[alive] = divergence.term(points, log_density[alive])[0]
+            for envelope in facts.envelopes:
+                next(rows)[alive] = np.clip(envelope.height(points), 0, 2 * pdf)
+        return values
+
+    panels = resolve(integrands, edges, _TOLERANCE)
+    unseen = np.zeros(len(integral_facts))
+    if integral_facts:
+        for last_edge in edges[[0, -1]][np.isinf(density.support())]:
+            centre = float(np.median(density.landmarks()))
+            unseen += np.abs(remainders(integrands, centre, last_edge)[1 : 1 + len(unseen)])
+    elsewhere = dict(zip(integral_facts, unseen.tolist(), strict=True))
+    for divergence in facts.divergences:
+        elsewhere[divergence] += outside_support(divergence, facts, edges)
+    x = panels.nodes.ravel()
+    line = Line(np.zeros(1), np.ones(1), np.unique(x))
+    probabilities = (panels.weights * panels.values[0]).ravel()
+    return Survey(x[:, None], probabilities, [line], float(panels.noise[0]), score, elsewhere), panels.edges
+
+
+def _influence(statistic: records.StatisticBound, points: Array, anchors: Array, weights: Array) -> Array:
+    if statistic.function:
+        values = statistic.function(np.concatenate([anchors[weights.argmax(), None, None], points]))
+        return values[1:] - values[0]
+    together = np.concatenate([points, anchors[:, None]])
+    probabilities = np.concatenate([np.zeros(len(points)), weights / weights.sum()])
+    return statistic.measure(together, probabilities).influence[: len(points)]
+
+
+def outside_support(divergence: records.DivergenceBound, facts: Facts, edges: Array) -> float:
+    """The integral of a divergence's term where the facts make the density zero."""
+
+    def term(x: Array) -> Array:
+        values = divergence.term(x[:, None], np.full(len(x), -np.inf))[0]
+        return np.where(facts.allows(x[:, None]), 0.0, values)
+
+    marks = np.concatenate([edges[[0, -1]], fact_landmarks(facts)])
+    everywhere = cover(marks, -np.inf, np.inf, lambda x: np.log(term(x)))
+    return float(resolve(term, everywhere, _TOLERANCE).integrals[0])

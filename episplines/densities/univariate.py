@@ -1,0 +1,246 @@
+"""Every method of a 1-D distribution, derived from its log density."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from episplines.densities.base import Density, draw_shape, get_axes, literal
+from episplines.densities.cumulative import Cumulative, FastInverse
+from episplines.densities.saving import PathLike, write_csv
+from episplines.errors import InputError
+from episplines.inputs import Array, as_count, as_floats, in_chunks
+from episplines.quadrature import Panels, cover, remainders, resolve
+
+_MANY_DRAWS = 20_000
+
+
+class Univariate(Density):
+    """A distribution on the line, with the methods of a frozen SciPy distribution.
+
+    A subclass gives `_logpdf`, `support` and `landmarks`. It may replace `_cdf`, `_sf`, `_ppf` and
+    `_isf`, which take flat arrays, by closed forms.
+    """
+
+    dimension = 1
+
+    @abstractmethod
+    def support(self) -> tuple[float, float]:
+        """The ends of the support."""
+
+    @abstractmethod
+    def landmarks(self) -> Array:
+        """Two or more finite points, among them every jump, between which no peak is too narrow to find."""
+
+    def panel_edges(self, extra: Any = (), lower: float = -np.inf, upper: float = np.inf) -> Array:
+        """Panels through the landmarks and `extra` that cover the support, cut to [lower, upper]."""
+        edges = cover(np.concatenate([self.landmarks(), extra]), *self.support(), self._logpdf)
+        return np.unique(np.clip(edges, max(lower, edges[0]), min(upper, edges[-1])))
+
+    @cached_property
+    def _panels(self) -> Panels:
+        return resolve(self.pdf, self.panel_edges(), 1e-12, local=True)
+
+    @cached_property
+    def _from_left(self) -> Cumulative:
+        return Cumulative(self._panels.edges, self._panels.values[0])
+
+    @cached_property
+    def _from_right(self) -> Cumulative:
+        return Cumulative(-self._panels.edges[::-1], self._panels.values[0, ::-1, ::-1])
+
+    def _cdf(self, x: Array) -> Array:
+        return self._from_left(x)
+
+    def _sf(self, x: Array) -> Array:
+        return self._from_right(-x)
+
+    def _ppf(self, q: Array) -> Array:
+        return self._from_left.inverse(q)
+
+    def _isf(self, q: Array) -> Array:
+        return -self._from_right.inverse(q)
+
+    def cdf(self, x: Any) -> Any:
+        """P(X <= x)."""
+        points, shape = self._read(x)
+        return in_chunks(self._cdf, points).reshape(shape)[()]
+
+    def sf(self, x: Any) -> Any:
+        """P(X > x), precise where it is tiny."""
+        points, shape = self._read(x)
+        return in_chunks(self._sf, points).reshape(shape)[()]
+
+    def logcdf(self, x: Any) -> Any:
+        """log P(X <= x)."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.cdf(x))
+
+    def logsf(self, x: Any) -> Any:
+        """log P(X > x)."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.sf(x))
+
+    def hazard(self, x: Any) -> Any:
+        """The failure rate, pdf / sf; NaN where no probability is left."""
+        with np.errstate(invalid="ignore"):
+            return np.exp(self.logpdf(x) - self.logsf(x))
+
+    def ppf(self, q: Any) -> Any:
+        """The quantile function: the inverse of `cdf`. NaN outside [0, 1]."""
+        return self._invert(q, self._ppf, self._isf, self.support())
+
+    def isf(self, q: Any) -> Any:
+        """The inverse of `sf`."""
+        return self._invert(q, self._isf, self._ppf, self.support()[::-1])
+
+    @staticmethod
+    def _invert(
+        q: Any, near: Callable[[Array], Array], far: Callable[[Array], Array], ends: tuple[float, float]
+    ) -> Any:
+        def invert(shares: Array) -> Array:  # each half from its own end, where the digits are
+            x = np.where(shares == 0, ends[0], np.where(shares == 1, ends[1], np.nan))
+            low, high = (shares > 0) & (shares <= 0.5), (shares > 0.5) & (shares < 1)
+            x[low], x[high] = near(shares[low]), far(1 - shares[high])
+            return x
+
+        shares = as_floats(q, "q")
+        return in_chunks(invert, shares.ravel()).reshape(shares.shape)[()]
+
+    @cached_property
+    def _fast_ppf(self) -> Callable[[Array], Array]:
+        return FastInverse(self.ppf, self.cdf)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        """Random draws. `random_state` is a seed or a NumPy generator."""
+        shape = draw_shape(size)
+        shares = np.random.default_rng(random_state).random(shape).ravel()
+        np.maximum(shares, 2.0**-54, out=shares)
+        invert = self._fast_ppf if len(shares) > _MANY_DRAWS else self.ppf
+        return in_chunks(invert, shares, 1 << 18).reshape(shape)[()]
+
+    def expect(
+        self, func: Any = None, lb: float | None = None, ub: float | None = None, conditional: bool = False
+    ) -> float:
+        """E func(X), over [lb, ub] if given, and divided by that interval's probability if `conditional`.
+
+        `func` takes an array of points. The result is infinite or NaN where the integral diverges.
+        """
+        lower, upper = -np.inf if lb is None else lb, np.inf if ub is None else ub
+        if lower > upper:
+            raise InputError(f"lb={lb} is above ub={ub}")
+        total = self._integrate(np.positive if func is None else func, lower, upper)
+        return total / self._integrate(np.ones_like, lower, upper) if conditional else total
+
+    def _integrate(self, func: Any, lower: float, upper: float) -> float:
+        def integrand(x: Array) -> Array:
+            density = self.pdf(x)
+            weighted, alive = np.zeros(len(x)), density > 0
+            with np.errstate(over="ignore"):
+                weighted[alive] = density[alive] * func(x[alive])
+            return weighted
+
+        if lower >= self.support()[1] or upper <= self.support()[0] or lower == upper:
+            return 0.0
+        edges = self.panel_edges([lower, upper], lower, upper)
+        total = resolve(integrand, edges, 1e-12).integrals[0]
+        open_ends = np.isinf([lower, upper]) & np.isinf(self.support())
+        with np.errstate(invalid="ignore"):
+            for last_edge in edges[[0, -1]][open_ends]:
+                total += remainders(integrand, float(np.median(self.landmarks())), last_edge)[0]
+        return float(total)
+
+    def mean(self) -> float:
+        """E X."""
+        centre = float(np.median(self.landmarks()))
+        return centre + self.expect(lambda x: x - centre)
+
+    def var(self) -> float:
+        """The variance."""
+        mean = self.mean()
+        return self.expect(lambda x: (x - mean) ** 2) if np.isfinite(mean) else np.inf
+
+    def std(self) -> float:
+        """The standard deviation."""
+        return float(np.sqrt(self.var()))
+
+    def moment(self, order: int) -> float:
+        """The raw moment E X^order."""
+        power = as_count(order, "the moment's order")
+        return self.expect(lambda x: x**power)
+
+    def entropy(self) -> float:
+        """-E log density, in nats."""
+        return -self.expect(self.logpdf)
+
+    def median(self) -> float:
+        """The 50% quantile."""
+        return float(self.ppf(0.5))
+
+    def interval(self, confidence: Any = 0.95) -> tuple[Any, Any]:
+        """The central interval that holds this share of the probability."""
+        share = as_floats(confidence, "confidence")
+        if not np.all((share >= 0) & (share <= 1)):
+            raise InputError(f"confidence must lie between 0 and 1, not {confidence!r}")
+        return self.ppf((1 - share) / 2), self.isf((1 - share) / 2)
+
+    def mode(self) -> float:
+        """Where the density is highest."""
+        x = np.union1d(self._panels.nodes, self._panels.edges)
+        for _ in range(8):
+            best = int(np.argmax(self._logpdf(x)))
+            top = x[best]
+            x = np.union1d(np.linspace(x[max(best - 1, 0)], x[min(best + 1, len(x) - 1)], 33), top)
+        return float(top)
+
+    def to_distribution(self) -> Any:
+        """The fit as one of SciPy's new-style distributions, which can be shifted, truncated and mixed."""
+        from scipy import stats
+
+        methods = {"pdf": self.pdf, "logpdf": self.logpdf, "cdf": self.cdf, "ccdf": self.sf}
+        methods |= {"icdf": self.ppf, "iccdf": self.isf, "mode": self.mode, "entropy": self.entropy}
+        members = {
+            "__make_distribution_version__": "1.16.0",
+            "parameters": (),
+            "support": {"endpoints": self.support(), "inclusive": (True, True)},
+            "moment": lambda _, order, kind="raw": self.moment(order) if kind == "raw" else None,
+            **{name: staticmethod(method) for name, method in methods.items()},
+        }
+        return stats.make_distribution(type("Fitted", (), members)())()
+
+    def _grid(self, share: float, count: int) -> Array:
+        """Points, some evenly spaced and some by probability, that leave out `share` of each open tail."""
+        shares = np.linspace(share, 1 - share, count // 2)
+        quantiles = self.ppf(shares)
+        ends, reach = quantiles[[0, -1]], quantiles[-1] - quantiles[0]
+        bounds = np.array(self.support())
+        ends = np.where((np.abs(bounds - ends) < reach) & (self.logpdf(bounds) < np.inf), bounds, ends)
+        return np.union1d(np.linspace(*ends, count - count // 2 + 2), quantiles[1:-1])
+
+    def to_table(self, x: Any = None) -> Array:
+        """A structured array with columns x, pdf and cdf; by default on 500 points that span the density."""
+        points = self._grid(1e-4, 500) if x is None else self._read(x)[0]
+        return self._table(points[:, None], pdf=self.pdf(points), cdf=self.cdf(points))
+
+    def to_csv(self, path: PathLike, x: Any = None) -> None:
+        """Write `to_table(x)` as CSV."""
+        write_csv(path, self.to_table(x))
+
+    def plot(self, ax: Any = None, *, data: Any = None, **style: Any) -> Any:
+        """Draw the density, with ticks at `data` if given, and return the axes. `style` goes to the line."""
+        ax = get_axes(ax)
+        x = self._grid(0.005, 1000)
+        ax.plot(x, self.pdf(x), **style)
+        if data is not None:
+            marks = self._read(data)[0]
+            ax.plot(marks, np.full(len(marks), 0.02), "|", color="0.2", transform=ax.get_xaxis_transform())
+        ax.set(xlabel=literal(self.axis_names[0]), ylabel="density")
+        ax.autoscale(axis="y")
+        ax.set_ylim(bottom=0)
+        return ax
+
+    def _headline(self) -> str:
+        low, middle, high = self.ppf([0.05, 0.5, 0.95])
+        return f"{super()._headline()}: median {middle:.4g}, 90% between {low:.4g} and {high:.4g}"

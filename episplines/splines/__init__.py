@@ -1,0 +1,1 @@
+"""Meshes, spline spaces, solved splines and their CVXPY expressions."""

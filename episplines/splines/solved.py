@@ -1,0 +1,57 @@
+"""A 1-D spline with known coefficients."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import BSpline, PPoly
+
+from episplines.inputs import Array, as_count, as_floats
+from episplines.splines.line import LineBasis
+
+
+class Spline:
+    """A solved epi-spline: call it on points. Beyond its mesh it follows its tails, or is NaN without one."""
+
+    def __init__(self, basis: LineBasis, coefficients: Array) -> None:
+        self.basis, self.coefficients = basis, coefficients
+        self.mesh, self.order = basis.space.mesh, basis.space.order
+
+    @cached_property
+    def _mirrored(self) -> PPoly:
+        """The spline as a function of -x, since SciPy's cells are closed on the other side."""
+        space, mesh = self.basis.space, self.mesh
+        at_right_ends = [
+            np.sum(space.local(mesh.breakpoints[1:], j).values * self.coefficients[space.columns], axis=1)
+            / np.prod(-np.arange(1.0, j + 1))
+            for j in range(self.order + 1)
+        ]
+        terms = np.array(at_right_ends)[::-1, ::-1].copy()
+        return PPoly.construct_fast(terms, -mesh.breakpoints[::-1], extrapolate=False)
+
+    def __call__(self, x: Any, derivative: int = 0) -> Any:
+        points = as_floats(x, "x")
+        flat = points.ravel()
+        values = self._mirrored(-flat, derivative)
+        if derivative % 2:
+            values = -values
+        for index, inside, shapes in self.basis.beyond(flat, derivative):
+            values[inside] = shapes @ (self.basis.end_rows[index] @ self.coefficients)
+        return values.reshape(points.shape)[()]
+
+    def derivative(self, k: int = 1) -> Callable[[Any], Any]:
+        """The k-th derivative, as a function."""
+        return partial(self, derivative=as_count(k, "the derivative's order"))
+
+    def integral(self, lower: float, upper: float) -> float:
+        """The integral from `lower` to `upper`; NaN unless both are within the mesh."""
+        return float(self._mirrored.integrate(-upper, -lower))
+
+    def to_scipy(self) -> BSpline:
+        """The part on the mesh as a `scipy.interpolate.BSpline` in x, which is NaN outside it."""
+        return BSpline(self.basis.space.knots.copy(), self.coefficients.copy(), self.order, extrapolate=False)
+
+    def __repr__(self) -> str:
+        mesh = self.mesh
+        return f"<Spline of order {self.order} on {mesh.cells} cells from {mesh.lower:g} to {mesh.upper:g}>"

@@ -1,0 +1,142 @@
+"""The epi-splines of one order on one mesh, in the B-spline basis."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+from math import comb, factorial, perm
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.interpolate import BSpline
+
+from episplines.inputs import Array, as_count
+from episplines.quadrature import gauss
+from episplines.splines.mesh import Mesh
+
+MAX_ORDER = 10
+
+
+class LocalRows(NamedTuple):
+    """Rows of a matrix with `size` columns, each given by its few non-zero entries: (m, width) arrays."""
+
+    columns: Array
+    values: Array
+    size: int
+
+    def dense(self) -> Array:
+        """The rows as an array."""
+        matrix = np.zeros((len(self.values), self.size))
+        matrix[np.arange(len(matrix))[:, None], self.columns] = self.values
+        return matrix
+
+    def sparse(self) -> sparse.csr_array:
+        """The rows as a sparse matrix."""
+        rows, width = self.values.shape
+        starts = np.arange(rows + 1) * width
+        return sparse.csr_array((self.values.ravel(), self.columns.ravel(), starts), shape=(rows, self.size))
+
+
+class SplineSpace:
+    """Functions whose derivative of the given `order` is constant on each cell.
+
+    They have order - 1 continuous derivatives, except at the breakpoints in `jumps`, where they have
+    none and may be discontinuous. Outside the mesh, the end cells' polynomials go on.
+    """
+
+    def __init__(self, mesh: Mesh, order: int, jumps: Sequence[float] = ()) -> None:
+        self.mesh = mesh
+        self.order = as_count(order, "order", 0, MAX_ORDER)
+        self.jumps = np.array(sorted({at for at in jumps if mesh.lower < at < mesh.upper}), float)
+        repeats = np.ones(mesh.cells + 1, int)
+        repeats[[0, -1, *np.searchsorted(mesh.breakpoints, self.jumps)]] = self.order + 1
+        self.knots = np.repeat(mesh.breakpoints, repeats)
+        self.size = len(self.knots) - self.order - 1
+        self.columns = np.cumsum(repeats)[:-1, None] - 1 - np.arange(self.order, -1, -1)
+        """The basis functions that are non-zero on each cell: (cells, order + 1)."""
+
+    @cached_property
+    def powers(self) -> Array:
+        """Those functions as polynomials in t = (x - cell's start) / width: (cells, power, function)."""
+        width = self.order + 1
+        # Functions `width` apart never overlap, so `width` splines evaluate them all at once.
+        interleaved = np.arange(self.size)[:, None] % width == np.arange(width)
+        splines = BSpline.construct_fast(self.knots, interleaved.astype(float), self.order)
+        starts, widths = self.mesh.breakpoints[:-1], self.mesh.widths[:, None]
+        terms = np.stack([splines(starts, j) * widths**j / factorial(j) for j in range(width)], axis=1)
+        return np.take_along_axis(terms, self.columns[:, None, :] % width, axis=2)
+
+    @cached_property
+    def greville(self) -> Array:
+        """Where each basis function is centred; a line's coefficients are its values there."""
+        if not self.order:
+            return self.mesh.breakpoints[:-1] + self.mesh.widths / 2
+        windows = np.arange(self.size)[:, None] + np.arange(1, self.order + 1)
+        return self.knots[windows].mean(axis=1)
+
+    def local(self, x: Array, derivative: int = 0, side: str = "left") -> LocalRows:
+        """The map from coefficients to a derivative at `x`; at a breakpoint, its limit from `side`."""
+        cell = self.mesh.locate(x, side)
+        widths = self.mesh.widths[cell]
+        t = (x - self.mesh.breakpoints[cell]) / widths
+        factors = _falling_factorials(self.order, derivative)
+        monomials = np.vander(t, len(factors), increasing=True) * factors
+        values = np.einsum("mj,mjr->mr", monomials, self.powers[cell, derivative:])
+        return LocalRows(
+            self.columns[cell], values / widths[:, None] ** derivative if derivative else values, self.size
+        )
+
+    def bernstein(self, edges: Array, derivative: int = 0) -> LocalRows:
+        """The map to a derivative's Bernstein coefficients, piece after piece between `edges`.
+
+        No piece may cross a breakpoint. On each piece the derivative lies between the least and the
+        greatest of its order - derivative + 1 coefficients, and the first and last are its end values.
+        """
+        degree = max(self.order - derivative, 0)
+        taylor = [self.local(edges[:-1], derivative + j, "right") for j in range(degree + 1)]
+        widths = np.diff(edges)[:, None]
+        scaled = np.stack([rows.values * widths**j for j, rows in enumerate(taylor)], axis=1)
+        values = _taylor_to_bernstein(degree) @ scaled
+        columns = np.repeat(taylor[0].columns, degree + 1, axis=0)
+        return LocalRows(columns, values.reshape(-1, self.order + 1), self.size)
+
+    def integral(self, lower: float, upper: float) -> Array:
+        """The row that gives the integral over the part of [lower, upper] within the mesh."""
+        nodes, weights = gauss(self.mesh.between(lower, upper), self.order // 2 + 1)
+        return weights @ self.local(nodes).sparse()
+
+    def roughness_root(self, derivative: int) -> sparse.csr_array:
+        """R such that |R @ coefficients|^2 is the integral of the squared derivative.
+
+        Past the order, divided differences between the cells' middles stand in for derivatives.
+        Permitted jumps cost nothing.
+        """
+        exact = min(derivative, self.order)
+        nodes, weights = gauss(self.mesh.breakpoints, self.order - exact + 1)
+        rows = self.local(nodes, exact).sparse()
+        if derivative > exact:
+            stretch = np.searchsorted(self.jumps, nodes)
+            return sparse.csr_array(difference_root(rows, nodes, derivative - exact, stretch))
+        return sparse.csr_array(rows * np.sqrt(weights)[:, None])
+
+
+def difference_root(rows: Array, at: Array, times: int, stretch: Array) -> Array:
+    """Divided differences of `rows`, scaled so that their squares sum to an integral over `at`.
+
+    Differences that span two values of `stretch` are set to zero.
+    """
+    gaps = np.ones(len(at))
+    for _ in range(times):
+        gaps = np.diff(at)
+        rows, at = (rows[1:] - rows[:-1]) * (1 / gaps)[:, None], at[1:] - gaps / 2
+    return rows * (np.sqrt(gaps) * (stretch[times:] == stretch[: len(at)]))[:, None]
+
+
+@cache
+def _falling_factorials(order: int, derivative: int) -> Array:
+    return np.array([perm(power, derivative) for power in range(derivative, order + 1)], float)
+
+
+@cache
+def _taylor_to_bernstein(degree: int) -> Array:
+    powers = range(degree + 1)
+    return np.array([[comb(i, j) / comb(degree, j) / factorial(j) for j in powers] for i in powers])
