@@ -1,0 +1,123 @@
+"""The classical one-peak families, all as cases of one kernel.
+
+The kernel is Prentice's log-F density, exp(a z) / (1 + exp(z) a / b)^(a + b) with z = (u - location)
+/ scale. Its two shapes set the slopes of its tails. In u = x it runs from the normal to the logistic,
+Laplace and Gumbel densities; in log x it gives the gamma, Weibull, lognormal and Pareto; in logit x
+the beta. Bending z to 2 asinh(z) gives Student's t, and the skew t of Jones and Faddy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import digamma, zeta
+
+from episplines.estimation.pilot.coordinates import Coordinate
+from episplines.inputs import Array
+
+LIMIT = 1e5  # a shape so large that it stands for infinity
+WIDE = 2.0  # prior deviation of a location (in sample deviations) and of a log width
+
+# Directions in which (location, log scale, log a, log b) may vary.
+SCALE, A, B = np.eye(4)[1:]
+FREE_SCALE = WIDE * SCALE
+
+
+class Family(NamedTuple):
+    """A set of kernels: where its shapes are centred, and the prior deviations from there."""
+
+    name: str
+    coordinate: str
+    log_prior: float
+    a: float
+    b: float
+    freedoms: tuple[Array, ...] = (FREE_SCALE,)
+    scale: float | None = None  # None: matched to the sample
+    bent: bool = False
+
+
+FAMILIES = [
+    Family("normal", "x", 0, LIMIT, LIMIT),
+    Family("logistic", "x", -1.5, 1, 1),
+    Family("Laplace", "x", -2, 0.05, 0.05),
+    Family("Gumbel", "x", -1.5, LIMIT, 1),
+    Family("Gumbel", "x", -1.5, 1, LIMIT),
+    Family("log-F", "x", -1.5, 2, 2, (FREE_SCALE, 1.5 * A + 0.75 * SCALE, 1.5 * B + 0.75 * SCALE)),
+    Family("log-F", "x", -2.5, 2, 0.1, (FREE_SCALE, A, B + SCALE)),
+    Family("log-F", "x", -2.5, 0.1, 2, (FREE_SCALE, B, A + SCALE)),
+    Family("Student t", "x", -1, 2.5, 2.5, (FREE_SCALE, 0.6 * (A + B + SCALE / 2)), bent=True),
+    Family("skew t", "x", -2, 1.5, 1.5, (FREE_SCALE, 0.6 * (A + B + SCALE / 2), 0.4 * (A - B)), bent=True),
+    Family("exponential", "log", 0, 1, LIMIT, (), 1),
+    Family("half-normal", "log", -0.5, 0.5, LIMIT, (), 0.5),
+    Family("exponential power", "log", -1.5, 0.7, LIMIT, (0.7 * (SCALE + A),), 0.7),
+    Family("Pareto", "log", -1, 1, 2.5, (0.8 * B,), 1),
+    Family("gamma", "log", 0, 3, LIMIT, (1.5 * A,), 1),
+    Family("Weibull", "log", -0.5, 1, LIMIT),
+    Family("lognormal", "log", 0, LIMIT, LIMIT),
+    Family("generalised beta prime", "log", -1, 2, 2, (FREE_SCALE, A + SCALE / 2, B + SCALE / 2)),
+    Family("uniform", "logit", 0, 1, 1, (), 1),
+    Family("beta", "logit", 1, 2, 2, (A + B, 0.6 * (A - B)), 1),
+    Family("logit-normal", "logit", -1, LIMIT, LIMIT),
+    Family("uniform", "angle", 0, 1e-9, 1e-9, (), 1),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Families:
+    """The families that the support allows, with their priors placed on the sample."""
+
+    names: list[str]
+    log_priors: Array
+    values: Array
+    log_slopes: Array
+    bent: Array
+    centres: Array
+    loadings: Array
+
+    @classmethod
+    def on(cls, coordinates: dict[str, Coordinate]) -> Families:
+        """Centre each family on the member that has the sample's location and width."""
+        members = [family for family in FAMILIES if family.coordinate in coordinates]
+        values, log_slopes, mean, deviation, median, width = map(
+            np.array, zip(*(coordinates[family.coordinate] for family in members), strict=True)
+        )
+        a, b, scale, bent, log_priors = np.array(
+            [(f.a, f.b, f.scale or np.nan, f.bent, f.log_prior) for f in members]
+        ).T
+        bent = bent > 0
+        spread = np.sqrt(zeta(2, a) + zeta(2, b))
+        scale = np.where(np.isnan(scale), np.where(bent, 2 * width, deviation) / spread, scale)
+        location = np.where(bent, median, mean - scale * (digamma(a) - digamma(b) - np.log(a / b)))
+        loadings = np.zeros((len(members), 4, 4))
+        loadings[:, 0, 0] = WIDE * scale * spread / (1 + bent)
+        for row, family in enumerate(members):
+            for column, freedom in enumerate(family.freedoms, 1):
+                loadings[row, column] = freedom
+            if family.coordinate in ("logit", "angle") and family.scale:  # a beta's mode is log(a / b)
+                location[row] = 0
+                loadings[row, :, 0] = loadings[row] @ (A - B)
+        centres = np.column_stack([location, np.log(scale), np.log(a), np.log(b)])
+        return cls([f.name for f in members], log_priors, values, log_slopes, bent, centres, loadings)
+
+    def evaluate(self, parameters: Array, rows: Array) -> tuple[Array, Callable[[], Array]]:
+        """Log densities, and their derivatives on demand."""
+        loadings, bent = self.loadings[rows], self.bent[rows]
+        natural = self.centres[rows] + (parameters[:, None] @ loadings)[:, 0]
+        scale, a, b = np.exp(natural.T[1:, :, None])
+        straight = (self.values[rows] - natural[:, :1]) / scale
+        z = straight.copy()
+        z[bent] = 2 * np.arcsinh(z[bent])
+        odds = z + np.log(a / b)
+        softplus = np.maximum(odds, 0) + np.log1p(np.exp(-np.minimum(np.abs(odds), 40)))
+
+        def scores() -> Array:
+            pull = (a + b) * np.exp(np.maximum(odds - softplus, -40))
+            slope = pull - a
+            slope[bent] *= 2 / np.sqrt(1 + straight[bent] ** 2)
+            by_shape = a * (z - softplus) - pull, pull - b * softplus
+            return loadings @ np.stack([slope / scale, slope * straight, *by_shape], axis=1)
+
+        return a * z - (a + b) * softplus + self.log_slopes[rows], scores
