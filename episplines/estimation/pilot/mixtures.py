@@ -126,8 +126,8 @@ def _splits(mixture: Array) -> Iterator[Array]:
     widest = np.argmax(mixture[1] + mixture[2])
     rest, chosen = np.delete(mixture, widest, axis=1), mixture[:, widest, None]
     shift = 0.8 * np.exp(chosen[1, 0])
-    yield np.hstack([rest, [*chosen, [-shift, shift], [-0.5, -0.5], [-0.7, -0.7]]])
-    yield np.hstack([rest, [*chosen, [0, 0], [-0.7, 0.3], [-0.7, -0.7]]])
+    yield np.hstack([rest, chosen + np.array([[-shift, shift], [-0.5, -0.5], [-0.7, -0.7]])])
+    yield np.hstack([rest, chosen + np.array([[0, 0], [-0.7, 0.3], [-0.7, -0.7]])])
 
 
 class _Bumps:
