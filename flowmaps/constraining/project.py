@@ -1,0 +1,83 @@
+"""Alternate measuring on fresh points with C-steps, until a measurement finds nothing left to do."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from episplines.constraints.facts import names
+from episplines.errors import SolverError
+from episplines.inputs import Array
+from flowmaps.constraining.descent import Descent, Stalled
+from flowmaps.integration.gauge import Estimate
+from flowmaps.integration.integrate import integrate, pilot_nodes
+from flowmaps.maps.flow import Flow
+from flowmaps.targets import Targets
+
+_ROUGH = 1e-3  # the precision, relative to each statistic's scale, while the density is still travelling
+_MOST_AUDITS = 6
+_MARGIN = 6  # standard errors that fit inside a tolerance
+
+
+def project(
+    start: Flow,
+    targets: Targets,
+    size: float,
+    tilt: Array,
+    rng: np.random.Generator,
+    diagnose: Callable[[Flow], None],
+) -> tuple[Descent, Estimate]:
+    """The C-steps that bring the flow onto its targets, and a measurement that they took no part in.
+
+    `tilt` holds the pulls that earlier steps applied to the first few targets.
+    If they fail, `diagnose` has the chance to raise InfeasibleError before a SolverError is raised.
+    """
+    descent = Descent(targets, size, np.pad(tilt, (0, len(targets.statistics) - len(tilt))))
+    flow, audits, arrived = start, 0, False
+    nodes = pilot = pilot_nodes(flow, targets, rng)
+    values = nodes.reading.values
+    while True:
+        scales = nodes.reading.scales
+        allowed = targets.allowances(values, scales)
+        wanted = (
+            allowed
+            if arrived
+            else np.maximum(allowed, _MARGIN * _ROUGH * (scales + np.abs(targets.misses(values))))
+        )
+        estimate = integrate(flow, targets, pilot, np.maximum(wanted, -targets.excess(values)) / _MARGIN, rng)
+        doubts = _doubts(descent, estimate)
+        if arrived and np.all(doubts <= 1):
+            return descent, estimate
+        audits += arrived
+        allowed = targets.allowances(estimate.values, estimate.nodes.reading.scales)
+        goal = allowed / 20 if arrived else np.maximum(allowed, 2 * _ROUGH * estimate.nodes.reading.scales)
+        try:
+            if audits > _MOST_AUDITS:
+                raise Stalled
+            nodes, values, arrived = descent.run(estimate, goal)
+        except Stalled:
+            diagnose(flow)
+            raise SolverError(_complaint(targets, estimate, doubts)) from None
+        flow = start.then(descent.maps)
+        pilot = pilot_nodes(flow, targets, rng)
+
+
+def _doubts(descent: Descent, estimate: Estimate) -> Array:
+    """Each statistic's miss plus two standard errors, as a multiple of what it is allowed."""
+    targets, reading = descent.targets, estimate.nodes.reading
+    residuals = np.abs(descent.residuals(estimate.values, reading.deviations, descent.tilt))
+    hard = targets.excess(estimate.values) + 2 * estimate.errors
+    # What is pulled must also rest near its limit, or it has been pulled further than it need be.
+    worst = np.maximum(np.where(np.isinf(targets.weights), hard, 0), residuals / 3)
+    return worst / targets.allowances(estimate.values, reading.scales)
+
+
+def _complaint(targets: Targets, estimate: Estimate, doubts: Array) -> str:
+    worst = int(np.argmax(np.nan_to_num(doubts, nan=np.inf)))
+    miss, error = abs(targets.misses(estimate.values)[worst]), estimate.errors[worst]
+    culprit = names([targets.statistics[worst].source])
+    if miss < 4 * error:
+        return f"{culprit} could not be measured to its tolerance: {estimate.count} points left an error of {error:.2g}"
+    return (
+        f"the flow could not be brought to meet {culprit}, which was last missed by {miss:.3g}; the constraints "
+        "may lie too far from the data or leave almost no room. Make it .soft(), or use episplines.fit"
+    )

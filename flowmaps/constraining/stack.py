@@ -1,0 +1,122 @@
+"""The layers of one C-step, and how each statistic responds to their coefficients."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import linalg, sparse
+
+from episplines.inputs import Array
+from flowmaps.integration.gauge import Nodes
+from flowmaps.integration.sobol import sensitivities
+from flowmaps.maps.affine import Affine
+from flowmaps.maps.base import Map
+from flowmaps.maps.spline import SplineLayer, normal_grams, score_terms, spacing
+
+_LEAST_SLOPE = 0.25
+_STIFFNESS = 1e-3
+_ALIGNED = 0.97  # the cosine above which two directions count as one
+_CHUNK = 1 << 15
+
+
+@dataclass(frozen=True, eq=False)
+class _SplineMove:
+    along: Array
+    across: Array
+    shape: tuple[int, int]
+
+    def respond(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        """The statistics' slopes in the coefficients, and the smallest change that follows each slope."""
+        slopes = np.zeros((self.shape[0] * self.shape[1], len(weights)))
+        for part in (slice(start, start + _CHUNK) for start in range(0, len(y), _CHUNK)):
+            u = y[part] @ self.along
+            indices, terms = score_terms(u, y[part] @ self.across, self.shape, u)
+            starts = np.arange(0, terms.size + 1, terms.shape[1])
+            scores = sparse.csc_array((terms.ravel(), indices.ravel(), starts), (len(slopes), len(u)))
+            slopes += scores @ weights[:, part].T
+        changes = (
+            _compliance(self.shape[0], True)
+            @ slopes.T.reshape(-1, *self.shape)
+            @ _compliance(self.shape[1], False)
+        )
+        return slopes.T, changes.reshape(len(weights), -1)
+
+    def build(self, change: Array) -> Map:
+        return SplineLayer.floored(self.along, self.across, change.reshape(self.shape), _LEAST_SLOPE)
+
+
+@dataclass(frozen=True, eq=False)
+class _LinearMove:
+    dimension: int
+
+    def respond(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        slopes = -np.array([(y.T * row) @ np.column_stack([y, np.ones(len(y))]) for row in weights])
+        changes = slopes * np.append(np.full(self.dimension, 0.5), 1)
+        return slopes.reshape(len(weights), -1), changes.reshape(len(weights), -1)
+
+    def build(self, change: Array) -> Map:
+        change = change.reshape(self.dimension, -1)
+        return Affine(-change[:, -1], linalg.expm(change[:, :-1]))
+
+
+@cache
+def _compliance(count: int, along: bool) -> Array:
+    """The inverse of information plus roughness, in one direction.
+
+    The roughness is not weighted by the normal, so the tails are stiff: a moment cannot be met by
+    sending a speck of mass far away. Across a push the constant is left out, since a ridge supplies it.
+    """
+    if count == 1:
+        return np.ones((1, 1))
+    bends = np.diff(np.eye(count), 2, axis=0)
+    gram = normal_grams(count)[along]
+    inverse = np.linalg.inv(gram + _STIFFNESS * bends.T @ bends / spacing(count) ** 3)
+    return inverse if along else inverse - 1
+
+
+class Stack:
+    """Layers in the directions on which the statistics depend, linearised about the identity.
+
+    A pull `tilt` on the statistics, in units of their `deviations`, moves them by `kernel @ tilt`, at
+    a cost in relative entropy of about half of `tilt @ kernel @ tilt`.
+    """
+
+    def __init__(self, nodes: Nodes, deviations: Array, urgency: Array) -> None:
+        y, reading = nodes.cloud.y, nodes.reading
+        weights = reading.centred * reading.probabilities / deviations[:, None]
+        self._moves = _moves(sensitivities(y, reading), urgency)
+        responses = [move.respond(y, weights) for move in self._moves]
+        self._changes = [changes for _, changes in responses]
+        self.kernel = sum(slopes @ changes.T for slopes, changes in responses)
+
+    def maps(self, tilt: Array) -> list[Map]:
+        return [move.build(tilt @ changes) for move, changes in zip(self._moves, self._changes, strict=True)]
+
+
+def _moves(matrices: Array, urgency: Array) -> list[_SplineMove | _LinearMove]:
+    """A ridge along one direction, and a surface across it, are orthogonal and span their whole plane."""
+    dimension = matrices.shape[1]
+    none = np.zeros(dimension)
+    if dimension == 1:
+        return [_SplineMove(np.ones(1), none, (321, 1))]
+    if dimension == 2:
+        second, first = np.linalg.eigh(matrices.sum(axis=0))[1].T
+        return [
+            _SplineMove(second, first, (49, 49)),
+            *(_SplineMove(a, none, (129, 1)) for a in (second, first)),
+        ]
+    ridges: list[Array] = []
+    planes: list[Array] = []
+    for matrix in matrices[np.argsort(-urgency)]:
+        values, vectors = np.linalg.eigh(matrix)
+        plane = vectors.T[:-3:-1]
+        is_curved = values[-2] > 0.05 * values[-1]
+        if is_curved and all(np.linalg.norm(plane @ old.T, -2) < _ALIGNED for old in planes):
+            planes.append(plane)
+        ridges += [a for a in plane[: 1 + is_curved] if all(abs(a @ old) < _ALIGNED for old in ridges)]
+    crowded = len(ridges) > 2 * dimension or len(planes) > dimension
+    return [
+        *(_SplineMove(second, first, (25, 25)) for first, second in planes[:dimension]),
+        *(_SplineMove(a, none, (65, 1)) for a in ridges[: 2 * dimension]),
+        *[_LinearMove(dimension)] * crowded,
+    ]

@@ -1,0 +1,1 @@
+"""Expectations under a flow, on points pulled back from the normal or carried along by the maps."""

@@ -1,0 +1,63 @@
+"""The choice of rule, and the test that an expectation exists at all."""
+
+import numpy as np
+
+from episplines.inputs import Array
+from flowmaps.integration.adaptive import RADIUS, integrate_adaptively
+from flowmaps.integration.gauge import Estimate, Integrands, Nodes
+from flowmaps.integration.sobol import integrate_by_sobol, sobol_nodes
+from flowmaps.maps.flow import Flow
+
+MOST_POINTS = 1 << 23
+_NEAR, _FAR = np.array([0.5, 1, 2, 3, 4, 5.5, 7]), np.array([RADIUS, 14, 20, 28])
+
+
+def tolerance(dimension: int) -> float:
+    """How closely a constraint must hold, relative to its function's mean absolute deviation."""
+    return 1e-5 if dimension <= 2 else 1e-3
+
+
+def pilot_nodes(flow: Flow, integrands: Integrands, rng: np.random.Generator) -> Nodes:
+    """A few points, enough to tell each statistic's scale."""
+    return sobol_nodes(flow, integrands, 1024 if len(integrands.region.lower) <= 2 else 8192, rng)
+
+
+def integrate(
+    flow: Flow,
+    integrands: Integrands,
+    pilot: Nodes,
+    wanted: Array,
+    rng: np.random.Generator,
+    budget: int = MOST_POINTS,
+) -> Estimate:
+    """The statistics on fresh points, to the standard errors `wanted` if `budget` points allow."""
+    dimension = len(integrands.region.lower)
+    rule = integrate_adaptively if dimension <= 2 else integrate_by_sobol
+    # An error is never wanted below the rounding of the values, which a large offset makes coarse.
+    wanted = np.maximum(wanted, 4 * np.spacing(np.abs(pilot.reading.values)))
+    wanted_of_mass = tolerance(dimension) / 5 * pilot.reading.share_kept
+    return rule(flow, integrands, pilot, np.append(wanted, wanted_of_mass), budget, rng)
+
+
+def converges(flow: Flow, integrands: Integrands, power: int) -> Array:
+    """Whether E |influence|^power is finite, for each statistic, with next to none of it beyond the rules.
+
+    No quadrature shows a divergence that sets in far out, so this follows rays to 28 standard deviations.
+    """
+    dimension = len(integrands.region.lower)
+    rays = np.vstack(
+        [np.eye(dimension), np.random.default_rng(0).standard_normal((12 * (dimension - 1), dimension))]
+    )
+    rays = np.vstack([rays, -rays]) / np.tile(np.linalg.norm(rays, axis=1), 2)[:, None]
+    radii = np.append(_NEAR, _FAR)
+    masses = np.repeat(np.exp(-(radii**2)), len(rays))
+    with np.errstate(all="ignore"):
+        nodes = integrands.nodes(flow, np.multiply.outer(radii, rays).reshape(-1, dimension), masses)
+        influence = nodes.reading.influence
+        sizes = np.abs(influence - influence[:, :1]).reshape(-1, len(radii), len(rays)).max(axis=2)
+        logs = power * np.log(sizes) - radii**2 / 2
+        # What is zero all around the centre is judged against where it begins.
+        peak = np.maximum(
+            logs[:, : len(_NEAR)].max(axis=1), np.where(sizes[:, len(_NEAR) - 1] == 0, 0, -np.inf)
+        )
+        return logs[:, len(_NEAR) :].max(axis=1) <= peak - 5

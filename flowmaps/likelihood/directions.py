@@ -1,0 +1,142 @@
+"""Where to put the next layers: the directions in which the data look least normal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from episplines.inputs import Array
+from flowmaps.likelihood.newton import layer_gains
+from flowmaps.likelihood.priors import Tabulated, best_prior, evidence, search_features
+from flowmaps.maps.flow import Cloud
+from flowmaps.maps.spline import SplineLayer
+
+_MOST_POINTS = 4000
+_AMPLITUDE = 0.1
+_TOLL_PER_ANGLE = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """A push `along`, shaped by `across` too if given. `toll` is the evidence that the search alone finds."""
+
+    along: Array
+    across: Array | None
+    toll: float
+    is_free: bool = False  # found by a search, and so open to correction
+
+
+def single_axes(data: Cloud, rng: np.random.Generator) -> list[Direction]:
+    dimension = data.y.shape[1]
+    return [Direction(axis, None, 1 + np.log(dimension)) for axis in np.eye(dimension)]
+
+
+def axis_pairs(data: Cloud, rng: np.random.Generator) -> list[Direction]:
+    """The most promising pairs of axes, then each axis alone."""
+    dimension, sample = data.y.shape[1], data.rows(slice(_MOST_POINTS))
+    pairs = zip(*_best_pairs(sample, np.eye(dimension), 2 * dimension), strict=True)
+    found = [Direction(along, across, 1 + 2 * np.log(dimension)) for along, across in pairs]
+    return sorted(found, key=lambda direction: -_promise(sample, direction)) + single_axes(data, rng)
+
+
+def searched_pairs(data: Cloud, rng: np.random.Generator) -> list[Direction]:
+    """Pairs in any orientation, reached by climbing from the best pairs of a few frames."""
+    dimension, sample = data.y.shape[1], data.rows(slice(_MOST_POINTS))
+    if dimension == 1:
+        return []
+    frames = [np.linalg.qr(rng.standard_normal((dimension, dimension)))[0], *_moment_frames(sample)]
+    starts = [_best_pairs(sample, frame, 2) for frame in frames]
+    found = []
+    for along, across in zip(*_climb(sample, *np.concatenate(starts, axis=1)), strict=True):
+        found.append(Direction(along, across, 2 + _TOLL_PER_ANGLE * (2 * dimension - 3), is_free=True))
+        found.append(Direction(along, None, 2 + _TOLL_PER_ANGLE * (dimension - 1), is_free=True))
+    return sorted(found, key=lambda direction: direction.toll - _promise(sample, direction))
+
+
+def _promise(data: Cloud, direction: Direction) -> float:
+    across = None if direction.across is None else data.y @ direction.across
+    return best_prior(data.y @ direction.along, across, data.weights)[1]
+
+
+def aimed(layer: SplineLayer, data: Cloud) -> tuple[Array, Array, float]:
+    """The layer's directions after a scoring step on its likelihood, and what that gains."""
+    pair, gains = np.stack([layer.along, layer.across], axis=1), layer_gains(layer, data.y)
+    plane = data.y @ pair
+    by_u, by_v = ((layer_gains(layer, data.y + 1e-5 * e) - gains) / 1e-5 for e in pair.T)
+    rest = data.y - plane @ pair.T
+    spin = by_u * plane[:, 1] - by_v * plane[:, 0]
+    scores = np.column_stack([by_u[:, None] * rest, by_v[:, None] * rest, spin])
+    information = (scores.T * data.weights) @ scores + 10 * np.eye(scores.shape[1])
+    step = np.linalg.solve(information, data.weights @ scores)
+    turn = step[:-1].reshape(2, -1).T + step[-1] * pair[:, ::-1] * [1, -1]
+    options = [(layer.along, layer.across, 0.0)]
+    for length in (1, 2, 4):
+        frame, triangle = np.linalg.qr(pair + length * turn)
+        along, across = (frame * np.sign(np.diag(triangle))).T
+        turned = SplineLayer(along, across * layer.across.any(), layer.coefficients)
+        options.append((along, across, data.weights @ (layer_gains(turned, data.y) - gains)))
+    return max(options, key=lambda option: option[2])
+
+
+def _moment_frames(data: Cloud) -> list[Array]:
+    """Eigenvectors of contracted third and fourth moments, which line up with bends and with long tails."""
+    y = np.clip(data.y, -4, 4)
+    third = np.stack([(y.T * (data.weights * column)) @ y for column in y.T]).reshape(y.shape[1], -1)
+    fourth = (y.T * (data.weights * np.sum(y * y, axis=1))) @ y
+    return [np.linalg.eigh(moment)[1].T for moment in (third @ third.T, fourth)]
+
+
+def _variances() -> Array:
+    return _AMPLITUDE * np.outer(
+        search_features(along=True).variances, search_features(along=False).variances
+    )
+
+
+def _best_pairs(data: Cloud, frame: Array, count: int) -> tuple[Array, Array]:
+    """The ordered pairs of the frame's rows with the most evidence; one product scores them all."""
+    dimension, index = len(frame), Tabulated.index(data.y @ frame.T)
+    along = search_features(along=True).values[index].reshape(len(index), -1)
+    across = search_features(along=False).values[index].reshape(len(index), -1)
+    scores = ((along.T * data.weights) @ across).reshape(dimension, -1, dimension, len(_variances()))
+    gains = evidence(scores.transpose(0, 2, 1, 3), _variances(), data.weights.sum())
+    np.fill_diagonal(gains, -np.inf)
+    best = np.argsort(-gains, axis=None)[: min(count, dimension * (dimension - 1))]
+    return frame[best // dimension], frame[best % dimension]
+
+
+def _climb(data: Cloud, along: Array, across: Array) -> tuple[Array, Array]:
+    """Turn each pair up the gradient of its evidence, by an angle that shrinks when it overshoots."""
+    pairs = np.stack([along, across], axis=2)
+    gains, gradients = _evidence_and_gradient(data, pairs)
+    angles = np.full(len(pairs), 0.3)
+    for _ in range(2 + 2 * min(along.shape[1], 12)):
+        lengths = np.linalg.norm(gradients, axis=(1, 2)) + 1e-300
+        left, _, right = np.linalg.svd(
+            pairs + (angles / lengths)[:, None, None] * gradients, full_matrices=False
+        )
+        trial = left @ right
+        trial_gains, trial_gradients = _evidence_and_gradient(data, trial)
+        better = trial_gains > gains
+        pairs[better], gains[better], gradients[better] = (
+            trial[better],
+            trial_gains[better],
+            trial_gradients[better],
+        )
+        angles *= np.where(better, 1.1, 0.4)
+    order = np.argsort(-gains)
+    return pairs[order, :, 0], pairs[order, :, 1]
+
+
+def _evidence_and_gradient(data: Cloud, pairs: Array) -> tuple[Array, Array]:
+    """For orthonormal pairs (k, d, 2): the evidence, and its gradient among such pairs."""
+    first, second, size = search_features(along=True), search_features(along=False), data.weights.sum()
+    u, v = Tabulated.index(pairs[:, :, 0] @ data.y.T), Tabulated.index(pairs[:, :, 1] @ data.y.T)
+    along, across = first.values.take(u, axis=0), second.values.take(v, axis=0)
+    scores = (along.transpose(0, 2, 1) * data.weights) @ across
+    fitted = scores * _variances() / (1 + size * _variances())
+    by_u = np.einsum("kmj,kmj->km", first.slopes.take(u, axis=0) @ fitted, across)
+    by_v = np.einsum("kmj,kmj->km", along @ fitted, second.slopes.take(v, axis=0))
+    gradients = np.stack([(by_u * data.weights) @ data.y, (by_v * data.weights) @ data.y], axis=2)
+    overlap = pairs.transpose(0, 2, 1) @ gradients
+    return evidence(scores, _variances(), size), gradients - pairs @ (
+        overlap + overlap.transpose(0, 2, 1)
+    ) / 2

@@ -1,0 +1,79 @@
+"""The maps that every fit begins with: off the bounds of the support, and on to a unit scale."""
+
+import numpy as np
+
+from episplines.inputs import Array
+from flowmaps.maps.affine import Affine
+from flowmaps.maps.base import Map, normal_logpdf, squared_norms
+from flowmaps.maps.flow import Cloud
+from flowmaps.maps.support import ExponentialScore, Log, Logit, Probit, Softplus
+
+
+def support_maps(data: Cloud, lower: Array, upper: Array) -> list[list[Map]]:
+    """Choices of one map for each bounded axis. The first leaves the data most nearly normal."""
+    options = [_options(data, axis, lower[axis], upper[axis]) for axis in range(len(lower))]
+    ranked = [sorted(maps, key=lambda m: -_normal_fit(data, m, axis)) for axis, maps in enumerate(options)]
+    choices = [[maps[0] for maps in ranked if maps]]
+    if choices[0]:
+        choices += [[maps[kind % len(maps)] for maps in options if maps] for kind in range(3)]
+    return choices
+
+
+def _options(data: Cloud, axis: int, lower: float, upper: float) -> list[Map]:
+    if np.isfinite(lower) and np.isfinite(upper):
+        return [kind(*map(np.asarray, (float(axis), lower, upper))) for kind in (Probit, Logit)]
+    if np.isinf(lower) and np.isinf(upper):
+        return []
+    bound = lower if np.isfinite(lower) else upper
+    mean = np.average(data.y[:, axis] - bound, weights=data.weights)
+    median = quantiles(data, 0.5)[axis] - bound
+    scales = {ExponentialScore: mean, Log: median, Softplus: median / 2}
+    return [kind(*map(np.asarray, (float(axis), bound, scale))) for kind, scale in scales.items()]
+
+
+def _normal_fit(data: Cloud, step: Map, axis: int) -> float:
+    """The log-likelihood of a normal on one axis after the map, less BIC's price for fitting it."""
+    y, log_jacobian = step.forward(data.y)
+    u, size = y[:, axis], data.weights.sum()
+    variance = np.cov(u, aweights=data.weights, ddof=0)
+    fitted = -0.5 * size * np.log(2 * np.pi * np.e * variance) - np.log(size)
+    return data.weights @ log_jacobian + max(fitted, data.weights @ normal_logpdf(u[:, None]))
+
+
+def quantiles(data: Cloud, p: float | list[float]) -> Array:
+    return np.quantile(data.y, p, axis=0, weights=data.weights, method="inverted_cdf")
+
+
+def robust_scaling(data: Cloud) -> Affine:
+    """Centre each axis on its median and scale it by its quartiles, or by its range where they meet."""
+    first, median, third = quantiles(data, [0.25, 0.5, 0.75])
+    return Affine(median, np.diag(1.35 / np.where(third > first, third - first, np.ptp(data.y, axis=0))))
+
+
+def whitening(data: Cloud, decorrelate: bool = True) -> Affine:
+    """To zero mean and unit covariance, turning the axes as little as possible.
+
+    The correlations are shrunk by James and Stein's rule, since undoing those that are only noise would
+    smear any sharp structure over all the axes.
+    """
+    size, dimension = data.weights.sum(), data.y.shape[1]
+    mean = data.weights @ data.y / size
+    scales = np.sqrt(data.weights @ (data.y - mean) ** 2 / max(size - 1, size / 2))
+    z = (data.y - mean) / scales
+    correlation = (z.T * data.weights) @ z / max(size - 1, size / 2)
+    values, vectors = np.linalg.eigh(correlation)
+    logs = np.log(np.maximum(values, 1e-14))
+    products = (z.T**2 * data.weights) @ z**2 / size
+    noise = min(products.sum() - np.trace(products), 2 * dimension * (dimension - 1)) / size
+    logs *= decorrelate * max(0.0, 1 - noise / max(logs @ logs, 1e-300))
+    return Affine(mean, (vectors * np.exp(-logs / 2)) @ vectors.T / scales[:, None])
+
+
+def student_whitening(data: Cloud) -> Affine:
+    """Whitening with the weights of a Student t on three degrees of freedom, which no outlier can move far."""
+    weights, y = data.weights, data.y
+    for _ in range(12):
+        weights = data.weights / (3 + squared_norms(y))
+        step = whitening(Cloud.at(data.y, weights * data.weights.sum() / weights.sum()))
+        y = step.forward(data.y)[0]
+    return step

@@ -1,0 +1,1 @@
+"""Invertible maps and their composition. Nothing here knows of data or constraints."""

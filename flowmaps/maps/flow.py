@@ -1,0 +1,76 @@
+"""A composition of maps, and points that are carried through one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from episplines.inputs import Array
+from flowmaps.maps.base import Map, normal_logpdf
+
+_CHUNK = 8192  # points at a time: few enough that each map's temporaries stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """Maps applied in order, from the data's space to the standard normal."""
+
+    maps: tuple[Map, ...] = ()
+
+    def then(self, maps: Iterable[Map]) -> "Flow":
+        return Flow((*self.maps, *maps))
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        y, log_jacobian = np.array(x, dtype=float), np.zeros(len(x))
+        for chunk in _chunks(len(x)):
+            part = y[chunk]
+            for step in self.maps:
+                part, change = step.forward(part)
+                log_jacobian[chunk] += change
+            y[chunk] = part
+        return y, log_jacobian
+
+    def inverse(self, y: Array) -> Array:
+        x = np.array(y, dtype=float)
+        for chunk in _chunks(len(y)):
+            part = x[chunk]
+            for step in reversed(self.maps):
+                part = step.inverse(part)
+            x[chunk] = part
+        return x
+
+    def logpdf(self, x: Array) -> Array:
+        y, log_jacobian = self.forward(x)
+        return normal_logpdf(y) + log_jacobian
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Weighted points on their way through a flow: where they are now, and the log Jacobian so far."""
+
+    y: Array
+    weights: Array
+    log_jacobian: Array
+
+    @classmethod
+    def at(cls, x: Array, weights: Array) -> "Cloud":
+        return cls(x, weights, np.zeros(len(x)))
+
+    def carried(self, maps: Iterable[Map]) -> Self:
+        y, change = Flow(tuple(maps)).forward(self.y)
+        return replace(self, y=y, log_jacobian=self.log_jacobian + change)
+
+    def rows(self, rows: Array | slice) -> "Cloud":
+        return Cloud(self.y[rows], self.weights[rows], self.log_jacobian[rows])
+
+    def logpdf(self) -> Array:
+        """The flow's log density at the places where the points began."""
+        return normal_logpdf(self.y) + self.log_jacobian
+
+    def log_likelihood(self) -> float:
+        return float(self.weights @ self.logpdf())
+
+
+def _chunks(count: int) -> list[slice]:
+    return [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]

@@ -1,0 +1,122 @@
+"""The spline layer: a push along one direction, shaped by that direction and one across it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from episplines.inputs import Array
+from flowmaps.maps.base import Map, solve_increasing
+
+REACH = 5.0  # coefficients sit evenly on [-REACH, REACH]; beyond, the end ones repeat
+
+# Row p holds the coefficients of t^p in the four uniform cubic B-splines that cover a cell.
+_POWERS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+
+
+@dataclass(frozen=True, eq=False)
+class SplineLayer(Map):
+    """y + along * D(u, v), with u = y @ along, v = y @ across, and D a tensor cubic B-spline.
+
+    The directions are orthonormal, so the Jacobian is 1 + dD/du, which `floored` keeps
+    positive. D is bounded, so a layer leaves the kind of the tails alone. With one column of coefficients
+    D depends on u only.
+    """
+
+    along: Array
+    across: Array
+    coefficients: Array
+
+    @classmethod
+    def floored(cls, along: Array, across: Array, coefficients: Array, least_slope: float) -> Self:
+        """A layer whose Jacobian is at least `least_slope` everywhere. What it sends to u = 0 stays put."""
+        steps = np.maximum(np.diff(coefficients, axis=0), (least_slope - 1) * spacing(len(coefficients)))
+        floored = np.cumsum(np.vstack([coefficients[:1], steps]), axis=0)
+        middle = np.abs(np.linspace(-REACH, REACH, len(floored))[:, None] + coefficients).argmin(axis=0)
+        return cls(along, across, floored + np.take_along_axis(coefficients - floored, middle[None], axis=0))
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        push, slope = self._push(x @ self.along, *_locate(x @ self.across, self.coefficients.shape[1]))
+        return x + push[:, None] * self.along, np.log1p(slope)
+
+    def inverse(self, y: Array) -> Array:
+        target = y @ self.along
+        column, s = _locate(y @ self.across, self.coefficients.shape[1])
+
+        def pushed(u: Array, rows: Array) -> tuple[Array, Array]:
+            push, slope = self._push(u, column[rows], s[rows])
+            return u + push, 1 + slope
+
+        lower, upper = target - self.coefficients.max(), target - self.coefficients.min()
+        u = solve_increasing(pushed, target, np.clip(target, lower, upper), lower, upper)
+        return y + (u - target)[:, None] * self.along
+
+    @cached_property
+    def _polynomials(self) -> Array:
+        """D on each cell, indexed by the power of v, the power of u, and the cell."""
+        cells = sliding_window_view(np.pad(self.coefficients, 2, mode="edge"), (4, 4))
+        table = (_POWERS @ cells @ _POWERS.T).reshape(-1, 4, 4).T
+        return np.ascontiguousarray(table if self.coefficients.shape[1] > 1 else table[:1])
+
+    def _push(self, u: Array, column: Array, s: Array) -> tuple[Array, Array]:
+        rows, columns = self.coefficients.shape
+        row, t = _locate(u, rows)
+        cell = row * (columns + 1) + column
+        c = self._polynomials[-1].take(cell, axis=1)
+        for lower_power in self._polynomials[-2::-1]:
+            c *= s
+            c += lower_power.take(cell, axis=1)
+        push = c[0] + t * (c[1] + t * (c[2] + t * c[3]))
+        return push, (c[1] + t * (2 * c[2] + 3 * t * c[3])) / spacing(rows)
+
+
+def spacing(count: int) -> float:
+    """The distance between neighbours among `count` coefficients."""
+    return 2 * REACH / max(count - 1, 1)
+
+
+def _local_basis(u: Array, count: int) -> tuple[Array, Array, Array]:
+    """The indices, values and slopes of the four B-splines that are non-zero at each u; each is (m, 4)."""
+    cell, t = _locate(u, count)
+    powers = np.stack([np.ones_like(t), t, t * t, t * t * t], axis=1)
+    slopes = powers[:, :3] @ (_POWERS[1:] * [[1], [2], [3]]) / spacing(count)
+    return np.clip(cell[:, None] + np.arange(-2, 2), 0, count - 1), powers @ _POWERS, slopes
+
+
+def score_terms(u: Array, v: Array, shape: tuple[int, int], pull: Array) -> tuple[Array, Array]:
+    """The coefficients that touch each point, as flat indices, and the log density's slope in each.
+
+    That slope is dB/du - pull * B, where `pull` is u for a normal target.
+    """
+    row, values, slopes = _local_basis(u, shape[0])
+    along = slopes - pull[:, None] * values
+    if shape[1] == 1:
+        return row, along
+    column, across, _ = _local_basis(v, shape[1])
+    indices, terms = row[:, :, None] * shape[1] + column[:, None], along[:, :, None] * across[:, None]
+    return indices.reshape(len(u), -1), terms.reshape(len(u), -1)
+
+
+def evaluate(u: Array, coefficients: Array) -> tuple[Array, Array]:
+    """The values and slopes at u of the splines whose coefficients are the columns given."""
+    indices, values, slopes = _local_basis(u, len(coefficients))
+    both = np.stack([values, slopes], axis=1) @ coefficients[indices]
+    return both[:, 0], both[:, 1]
+
+
+def normal_grams(count: int) -> tuple[Array, Array]:
+    """E[B B'] and E[psi psi'] under the standard normal, for the basis B and its scores psi = B' - u B."""
+    u, step = np.linspace(-REACH - 3, REACH + 3, 16 * count + 200, retstep=True)
+    weights = step * np.exp(-u * u / 2)[:, None] / np.sqrt(2 * np.pi)
+    values, slopes = evaluate(u, np.eye(count))
+    scores = slopes - u[:, None] * values
+    return values.T @ (weights * values), scores.T @ (weights * scores)
+
+
+def _locate(u: Array, count: int) -> tuple[Array, Array]:
+    """The cell of each u, from 0 to `count`, and how far through it u lies."""
+    position = np.fmin(np.fmax((u + REACH) / spacing(count) + 1, 0), count + 1)
+    cell = np.minimum(position.astype(np.intp), count)
+    return cell, position - cell

@@ -1,0 +1,72 @@
+"""The report of a fit, from the measurement that it made on fresh points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from episplines.constraints.facts import Facts
+from episplines.densities.audit import Audit
+from episplines.densities.report import Report
+from episplines.inputs import Array
+from flowmaps.envelopes import worst_ratio
+from flowmaps.integration.gauge import Nodes
+from flowmaps.problem import Outcome
+from flowmaps.results.base import FittedFlow
+
+
+def report(density: FittedFlow, facts: Facts, outcome: Outcome) -> Report:
+    details = {**outcome.details, "maps": len(outcome.flow.maps)}
+    estimate, targets = outcome.estimate, outcome.targets
+    if estimate is None:
+        return Report(Audit(1.0, 0.0, []).entries(density, facts), details)
+    view: Any = _NodeView(estimate.nodes, density)
+    findings = []
+    for found in targets.findings(estimate):
+        if found.fact in targets.weak:
+            findings.append(found._replace(achieved=None))
+        else:
+            # A multiplier converts to the constraint's own units by the inverse of the error's factor.
+            factor = abs(found.fact.source.restate(view, found.achieved or 0.0, 1.0)[1])
+            findings.append(found._replace(error=(found.error or 0.0) / factor if factor else None))
+    pulls: Any = (
+        None
+        if outcome.multipliers is None
+        else dict(zip(targets.statistics, outcome.multipliers, strict=True))
+    )
+    details["integration_points"] = estimate.count
+    if facts.envelopes:
+        x = estimate.nodes.gauge.x[estimate.nodes.reading.probabilities > 1e-7]
+        pdf = density.pdf(x).ravel()
+        details["density_bound_ratio"] = max(worst_ratio(envelope, x, pdf) for envelope in facts.envelopes)
+    return Report(Audit(1.0, 0.0, findings).entries(view, facts, pulls), details)
+
+
+@dataclass(frozen=True)
+class _NodeView:
+    """What `Constraint.restate` asks of a density: the marginals, here read off the integration points."""
+
+    nodes: Nodes
+    density: FittedFlow
+
+    def marginal(self, axis: int) -> "_Marginal":
+        return _Marginal(self.nodes.gauge.x, self.nodes.reading.probabilities, self.density, axis)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.density, name)
+
+
+class _Marginal:
+    def __init__(self, x: Array, probabilities: Array, density: FittedFlow, axis: int) -> None:
+        column = density.region.images(x)[..., axis].ravel()
+        order = np.argsort(column)
+        masses = np.tile(probabilities, len(column) // len(x))[order]
+        self._x, self._cdf = column[order], (np.cumsum(masses) - masses / 2) / masses.sum()
+
+    def ppf(self, q: float) -> float:
+        return np.interp(q, self._cdf, self._x)
+
+    def pdf(self, x: float) -> float:
+        q = np.interp(x, self._x, self._cdf)
+        step = 0.1 * q * (1 - q)
+        return 2 * step / (self.ppf(q + step) - self.ppf(q - step))

@@ -1,0 +1,82 @@
+"""The default method: the best unconstrained flow, then the least change that meets the constraints."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+
+from episplines.constraints.facts import names, sources
+from episplines.errors import DataConflictWarning
+from episplines.inputs import Array
+from flowmaps.constraining.project import project
+from flowmaps.feasibility import raise_if_infeasible
+from flowmaps.integration.gauge import Integrands
+from flowmaps.integration.integrate import converges
+from flowmaps.integration.sobol import sobol_nodes
+from flowmaps.likelihood.selection import fit_likelihood
+from flowmaps.maps.base import Map
+from flowmaps.maps.flow import Cloud, Flow
+from flowmaps.problem import History, Outcome, Problem
+from flowmaps.targets import Targets
+
+_HISTORY_POINTS = 5000
+_MOST_LAYOUTS = 5
+
+
+class SplineMethod:
+    def solve(self, problem: Problem, support: Flow) -> Outcome:
+        stated = Integrands(problem.facts.statistics, problem.region)
+        maps, start = fit_likelihood(
+            problem.data,
+            support,
+            lambda flow: bool(converges(flow, stated, 2).all()),
+            problem.rng,
+            problem.progress,
+        )
+        flow = free = support.then(maps)
+        steps: list[tuple[list[Map], float]] = [([step], np.nan) for step in flow.maps]
+        details = {"method": "spline", "start": start}
+        targets, size = problem.targets(flow), problem.data.weights.sum()
+        if not targets.statistics and not len(problem.region.holes):
+            return Outcome(flow, targets, None, None, _history(problem.data, steps), details)
+        tilt = np.zeros(len(problem.facts.statistics))
+        for layout in range(_MOST_LAYOUTS):
+            diagnose = partial(raise_if_infeasible, problem.facts, targets, free, rng=problem.rng)
+            descent, estimate = project(flow, targets, size, tilt, problem.rng, diagnose)
+            flow, tilt = flow.then(descent.maps), descent.tilt[: len(tilt)]
+            steps += descent.steps
+            # A density bound can move the mass off the bumps that were laid out for it.
+            moved = problem.targets(flow)
+            if layout + 1 == _MOST_LAYOUTS or _bumps_hold(problem, moved, flow):
+                break
+            targets = moved
+        _warn_of_conflict(problem, free, flow, targets, descent.tilt * estimate.nodes.reading.deviations)
+        return Outcome(flow, targets, estimate, -size * descent.tilt, _history(problem.data, steps), details)
+
+
+def _bumps_hold(problem: Problem, targets: Targets, flow: Flow) -> bool:
+    bumps = Targets([bump for bump in targets.weak if bump.weight is None], problem.region)
+    if not bumps.statistics:
+        return True
+    values = sobol_nodes(flow, bumps, 1 << 15, problem.rng).reading.values
+    return bool(np.all(bumps.excess(values) <= 0.01 * values + 1e-5))
+
+
+def _history(data: Cloud, steps: list[tuple[list[Map], float]]) -> History:
+    data, likelihoods = data.rows(slice(_HISTORY_POINTS)), []
+    for maps, _ in steps:
+        data = data.carried(maps)
+        likelihoods.append(data.log_likelihood() / data.weights.sum())
+    return History(np.array(likelihoods), np.array([cost for _, cost in steps]))
+
+
+def _warn_of_conflict(problem: Problem, free: Flow, flow: Flow, targets: Targets, pulls: Array) -> None:
+    """Warn if the constraints cost far more likelihood than true ones would: half a nat each, on average."""
+    before = problem.data.carried(free.maps)
+    loss = before.log_likelihood() - before.carried(flow.maps[len(free.maps) :]).log_likelihood()
+    if loss > 12 + 1.5 * np.count_nonzero(pulls):
+        strongest = [targets.statistics[row] for row in np.argsort(-np.abs(pulls))[:3] if pulls[row]]
+        message = (
+            f"the data speak against {names(sources(strongest))}: the log-likelihood falls by {loss:.3g}"
+        )
+        warnings.warn(message, DataConflictWarning, stacklevel=4)

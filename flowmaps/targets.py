@@ -1,0 +1,82 @@
+"""The numbers that a flow must meet, read from the facts; and the facts that it cannot honour."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from episplines.constraints.facts import Facts
+from episplines.constraints.records import StatisticBound
+from episplines.densities.audit import Finding
+from episplines.errors import InputError
+from episplines.inputs import Array
+from flowmaps.integration.gauge import Estimate, Integrands
+from flowmaps.integration.integrate import tolerance
+
+MOST_STATISTICS = 500
+_LOOSE_TOLERANCE = 1e-3
+
+
+def refuse_unsupported(facts: Facts) -> None:
+    facts.refuse(
+        facts.derivatives,
+        facts.peaks,
+        facts.informations,
+        facts.divergences,
+        facts.jumps,
+        facts.tails,
+        facts.families,
+        facts.lattices,
+        facts.periods,
+        because="a flow honours only supports, symmetries, expectations and density bounds; use episplines.fit",
+    )
+    if facts.dimension > 2:
+        facts.refuse(facts.envelopes, because="a flow bounds the density in one or two dimensions only")
+    if len(facts.statistics) > MOST_STATISTICS:
+        raise InputError(f"a flow meets at most {MOST_STATISTICS} expectations, not {len(facts.statistics)}")
+
+
+@dataclass(frozen=True, eq=False)
+class Targets(Integrands):
+    """Statistics with limits. Those in `weak` stand for density bounds, and are met less tightly."""
+
+    weak: Sequence[StatisticBound] = ()
+
+    @cached_property
+    def lower(self) -> Array:
+        return np.array([statistic.lower for statistic in self.statistics])
+
+    @cached_property
+    def upper(self) -> Array:
+        return np.array([statistic.upper for statistic in self.statistics])
+
+    @cached_property
+    def weights(self) -> Array:
+        """The weights of the soft statistics; infinite for the hard ones."""
+        return np.array([statistic.weight or np.inf for statistic in self.statistics])
+
+    @cached_property
+    def tolerances(self) -> Array:
+        loose = np.isfinite(self.weights) | np.array(
+            [stated in self.weak for stated in self.statistics], bool
+        )
+        return np.maximum(tolerance(len(self.region.lower)), loose * _LOOSE_TOLERANCE)
+
+    def excess(self, values: Array) -> Array:
+        """How far outside its limits each value lies; negative inside."""
+        return np.maximum(self.lower - values, values - self.upper)
+
+    def misses(self, values: Array) -> Array:
+        """Each value less the nearest one within its limits."""
+        return values - np.clip(values, self.lower, self.upper)
+
+    def allowances(self, values: Array, scales: Array) -> Array:
+        return self.tolerances * scales + 64 * np.spacing(np.abs(values))
+
+    def findings(self, estimate: Estimate) -> list[Finding]:
+        allowed = self.allowances(estimate.values, estimate.nodes.reading.scales)
+        columns = np.abs(self.misses(estimate.values)), allowed, estimate.values, estimate.errors
+        return [
+            Finding(stated, *map(float, row)) for stated, *row in zip(self.statistics, *columns, strict=True)
+        ]
