@@ -6,5 +6,8 @@ from episplines.errors import DataConflictWarning as DataConflictWarning
 from episplines.errors import InfeasibleError as InfeasibleError
 from episplines.errors import InputError as InputError
 from episplines.errors import SolverError as SolverError
+from episplines.estimation.fit import Model as Model
+from episplines.estimation.fit import fit as fit
 from episplines.estimation.observations import Intervals as Intervals
+from episplines.loading import load as load
 from episplines.splines.mesh import Mesh as Mesh

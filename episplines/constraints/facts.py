@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -235,6 +236,17 @@ class Facts:
         found = sources(*kinds)
         if found:
             raise InputError(f"{names(found)}: {because}")
+
+    @property
+    def has_integrals(self) -> bool:
+        """Whether any fact bounds an integral."""
+        return bool(self.statistics or self.informations or self.divergences)
+
+    def without_integrals(self) -> Facts:
+        """Only the support and the facts that hold point by point."""
+        pointwise = copy(self)
+        pointwise.statistics, pointwise.informations, pointwise.divergences = [], [], []
+        return pointwise
 
     def allows(self, points: Array) -> Array:
         """Which of the (m, d) points lie in the support and in no exclusion."""

@@ -128,7 +128,7 @@ def audit(density: Density, facts: Facts, survey: Survey, tolerance: float = TOL
     findings = []
     for statistic in facts.statistics:
         value, influence, *_ = statistic.measure(points, probabilities)
-        scale = probabilities @ np.abs(influence - probabilities @ influence)
+        scale = float(probabilities @ np.abs(influence - probabilities @ influence))
         if not np.isfinite(survey.elsewhere.get(statistic, 0.0)):
             value, scale = np.inf, 0.0
         miss = _outside(value, statistic.lower, statistic.upper) if np.isfinite(value) else np.inf
@@ -139,7 +139,7 @@ def audit(density: Density, facts: Facts, survey: Survey, tolerance: float = TOL
     def logpdf(at: Array) -> Array:
         return density.logpdf(at[:, 0] if facts.dimension == 1 else at)
 
-    integrals: list[tuple[Any, float]] = []
+    integrals: list[tuple[Any, Any]] = []
     for information in facts.informations:
         assert survey.score, "a density whose Fisher information is bounded must give its score"
         score = survey.score(points)[:, slice(None) if information.axis is None else [information.axis]]

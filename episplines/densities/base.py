@@ -46,7 +46,8 @@ class Density(ABC):
 
     def pdf(self, x: Any) -> Any:
         """The density."""
-        return np.exp(self.logpdf(x))
+        with np.errstate(over="ignore"):
+            return np.exp(self.logpdf(x))
 
     def save(self, path: PathLike) -> None:
         """Write the fit as versioned JSON. The file holds no code and none of the data."""

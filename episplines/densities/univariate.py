@@ -199,7 +199,7 @@ class Univariate(Density):
         """The fit as one of SciPy's new-style distributions, which can be shifted, truncated and mixed."""
         from scipy import stats
 
-        methods = {"pdf": self.pdf, "logpdf": self.logpdf, "cdf": self.cdf, "ccdf": self.sf}
+        methods: dict[str, Any] = {"pdf": self.pdf, "logpdf": self.logpdf, "cdf": self.cdf, "ccdf": self.sf}
         methods |= {"icdf": self.ppf, "iccdf": self.isf, "mode": self.mode, "entropy": self.entropy}
         members = {
             "__make_distribution_version__": "1.16.0",
@@ -217,7 +217,7 @@ class Univariate(Density):
         ends, reach = quantiles[[0, -1]], quantiles[-1] - quantiles[0]
         bounds = np.array(self.support())
         ends = np.where((np.abs(bounds - ends) < reach) & (self.logpdf(bounds) < np.inf), bounds, ends)
-        return np.union1d(np.linspace(*ends, count - count // 2 + 2), quantiles[1:-1])
+        return np.union1d(np.linspace(ends[0], ends[1], count - count // 2 + 2), quantiles[1:-1])
 
     def to_table(self, x: Any = None) -> Array:
         """A structured array with columns x, pdf and cdf; by default on 500 points that span the density."""

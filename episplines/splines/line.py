@@ -9,6 +9,7 @@ import numpy as np
 from episplines.inputs import Array
 from episplines.quadrature import subdivide
 from episplines.splines.mesh import Mesh
+from episplines.splines.solved import Spline
 from episplines.splines.space import SplineSpace
 from episplines.splines.tails import Tail
 
@@ -106,6 +107,10 @@ class LineBasis:
             if tail and derivative == 1 and (tail.kind == "decay" or self.space.order == 0)
         ]
         return np.concatenate([inner if derivative <= self.space.order else [], kinked])
+
+    def solved(self, coefficients: Array) -> Spline:
+        """The spline with these coefficients."""
+        return Spline(self, coefficients)
 
     def state(self) -> dict[str, Any]:
         """What `from_state` needs."""

@@ -1,14 +1,18 @@
 """A 1-D spline with known coefficients."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.interpolate import BSpline, PPoly
 
 from episplines.inputs import Array, as_count, as_floats
-from episplines.splines.line import LineBasis
+
+if TYPE_CHECKING:
+    from episplines.splines.line import LineBasis
 
 
 class Spline:

@@ -1,0 +1,44 @@
+"""The quadrature on which a program integrates, and the basis evaluated there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from scipy import sparse
+
+from episplines.inputs import Array
+
+
+class Design:
+    """The (points, size) matrix of a basis at some points, dense or sparse."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+
+    def apply(self, coefficients: Array) -> Array:
+        """The spline's values at the points."""
+        return self.matrix @ coefficients
+
+    def pull(self, weights: Array) -> Array:
+        """weights @ matrix, for (points,) or (k, points) weights."""
+        return weights @ self.matrix
+
+    def gram(self, weights: Array, other: Design | None = None) -> Array:
+        """matrix.T @ diag(weights) @ other.matrix, dense."""
+        product = self.matrix.T @ ((other or self).matrix * weights[:, None])
+        return product.toarray() if sparse.issparse(product) else product
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`points` (m, d) in the user's units, whose `weights` integrate over the support.
+
+    `slope(axis)` is the design of the spline's derivative along that axis.
+    """
+
+    points: Array
+    weights: Array
+    design: Design
+    slope: Callable[[int], Design]

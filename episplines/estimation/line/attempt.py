@@ -1,0 +1,161 @@
+"""One try at a 1-D fit: a program on one basis, solved, audited, and solved again on a finer quadrature."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from episplines.constraints.facts import Facts
+from episplines.densities.audit import Audit, audit
+from episplines.densities.spline import SplineDensity
+from episplines.densities.survey import outside_support, survey_line
+from episplines.estimation.line import discretise
+from episplines.estimation.line.admissible import clash, span
+from episplines.estimation.line.guide import Guide
+from episplines.estimation.line.peaks import solve_with_peaks
+from episplines.estimation.line.region import LEAST_DECAY, LineRegion
+from episplines.estimation.links import Link
+from episplines.estimation.observations import Sample
+from episplines.estimation.program import Program
+from episplines.inputs import Array
+from episplines.solvers.backends import Backend
+from episplines.solvers.problem import Outcome, Region, Rows, Solution
+
+_FIRST_MARGIN = 2e-5
+_QUADRATURES = 4
+
+
+@dataclass(frozen=True)
+class Result:
+    """What an attempt reached. `density` and `audit` are None if the solver did not converge."""
+
+    program: Program
+    region: Region
+    solution: Solution
+    density: SplineDensity | None = None
+    audit: Audit | None = None
+
+    @property
+    def passed(self) -> bool:
+        """Whether the density may be returned."""
+        return bool(self.audit and self.audit.passed)
+
+    def complaint(self) -> str:
+        """Why it may not."""
+        return (
+            f"its result failed the audit: {self.audit.complaint()}"
+            if self.audit
+            else f"it {self.solution.outcome.value}"
+        )
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A fit on `basis`. With a `sample`, it maximises that likelihood less `smoothing` times the roughness.
+
+    Without one it stays near `guide`, which then counts as `size` observations.
+    """
+
+    basis: Any
+    guide: Guide
+    facts: Facts
+    link: Link
+    size: float
+    sample: Sample | None = None
+    smoothing: float = 0.0
+    start: Array | None = None
+    least_decay: float = LEAST_DECAY
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        """The facts' support, or the mesh's range on a side that has no tail."""
+        lower, upper = float(self.facts.lower[0]), float(self.facts.upper[0])
+        if self.facts.families:
+            return lower, upper
+        (left, right), mesh = self.basis.tails, self.basis.space.mesh
+        return lower if left else mesh.lower, upper if right else mesh.upper
+
+    @cached_property
+    def edges(self) -> Array:
+        """The first quadrature's panels."""
+        return discretise.panel_edges(self.basis, self.guide, self.facts, self.sample, self.support)
+
+    def pose(self, edges: Array, backend: Backend, margin: float = _FIRST_MARGIN) -> LineRegion:
+        """The program on `edges`, inside the builder of its linear conditions."""
+        basis, facts, link, guide = self.basis, self.facts, self.link, self.guide
+        grid = discretise.make_grid(basis, edges, facts)
+        log_density = guide.tempered(grid.points[:, 0])
+        if self.start is None:
+            centre, scale = discretise.imitate(basis, grid, link, log_density)
+            start = discretise.falling_tails(basis, centre)
+        else:
+            start, scale = self.start, np.ones(basis.size)
+        constant = basis.constant if link.is_log and not backend.has_extras and not facts.envelopes else None
+        elsewhere: dict[Any, float] = {
+            near: outside_support(near, facts, edges) for near in facts.divergences
+        }
+        for near, part in elsewhere.items():
+            if near.weight is None and not part < near.upper:
+                raise clash(
+                    "too much of the reference lies outside the support",
+                    near,
+                    *facts.supports,
+                    *facts.exclusions,
+                )
+
+        def posed(objective: list[Any], facts: Facts, start: Array) -> LineRegion:
+            program = Program(grid, link, objective, facts, start, scale, self.size, constant, elsewhere)
+            return LineRegion(basis, self.facts, program, edges, guide.frame[1], margin, self.least_decay)
+
+        if self.sample:
+            return posed(
+                discretise.data_objective(basis, grid, link, self.sample, self.smoothing), facts, start
+            )
+        near_guide = discretise.guide_likelihood(basis, grid, link, guide, log_density)
+        if facts.families:
+            return posed(near_guide, facts, start)
+        stiff = facts.has_integrals or backend.has_extras
+        if not stiff or facts.derivatives or facts.peaks or facts.envelopes:
+            slight = discretise.departure_penalty(basis, guide, centre, scale, self.size, stiff=False)
+            shaped = posed(near_guide + slight, facts.without_integrals(), start)
+            if not stiff:
+                return shaped
+            solution = self._solve(shaped, backend, None)[1]
+            if solution.outcome is Outcome.SOLVED:  # the integral facts then tilt a guide that has the shapes
+                centre = start = solution.point.x
+        return posed(
+            near_guide + discretise.departure_penalty(basis, guide, centre, scale, self.size, stiff),
+            facts,
+            start,
+        )
+
+    def run(self, backend: Backend) -> Result:
+        """Solve and audit. Where the audit's quadrature disagrees, solve again on the audit's panels."""
+        edges, margin, start = self.edges, _FIRST_MARGIN, None
+        holes = np.array([(hole.lower[0], hole.upper[0]) for hole in self.facts.exclusions]).reshape(-1, 2)
+        for _ in range(_QUADRATURES):
+            posed = self.pose(edges, backend, margin)
+            region, solution = self._solve(posed, backend, start)
+            if solution.outcome is not Outcome.SOLVED:
+                return Result(posed.program, region, solution)
+            density = SplineDensity(self.basis.solved(solution.point.x), self.link.name, self.support, holes)
+            survey, finer = survey_line(density, self.facts, density.score)
+            result = Result(posed.program, region, solution, density, audit(density, self.facts, survey))
+            if result.passed or len(finer) > 5000:
+                break
+            edges, margin, start = np.union1d(edges, finer), 6 * margin, solution.point.x
+        return result
+
+    def _solve(self, posed: LineRegion, backend: Backend, first: Array | None) -> tuple[Region, Solution]:
+        def solve(region: Region, start: Array | None) -> Solution:
+            return posed.program.solve(region, backend, first if start is None else start)
+
+        peaks, masses = [], []
+        for peak in self.facts.peaks:
+            rises = posed.rises(*span(peak.region, self.facts)) if peak.mode is None else None
+            if rises and len(rises.places) > 1:
+                peaks.append(Rows(rises.matrix, 0.0, 0.0, peak))
+                at = np.clip(rises.places, *self.guide.breakpoints[[0, -1]])
+                masses.append(np.gradient(at) * np.exp(self.guide.tempered(at)) + 1e-6)
+        return solve_with_peaks(solve, posed.build(), peaks, masses)

@@ -1,0 +1,181 @@
+"""A 1-D fit's quadrature, objective and starting point on a given basis."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from episplines.constraints.facts import Facts
+from episplines.densities.survey import fact_landmarks
+from episplines.errors import InputError
+from episplines.estimation.grid import Design, Grid
+from episplines.estimation.line.guide import Guide, moments
+from episplines.estimation.links import Link
+from episplines.estimation.objective import IdentityLikelihood, IntervalLikelihood, LogLikelihood, Penalty
+from episplines.estimation.observations import Sample
+from episplines.inputs import Array
+from episplines.quadrature import gauss, subdivide
+from episplines.splines.line import LineBasis
+from episplines.splines.space import difference_root
+
+MAX_INTERVAL_ENDS = 20_000
+_NODES = 8
+_TAIL_EDGES = {
+    "decay": 2.0 ** np.arange(0, 7),
+    "linear": 2.0 ** np.arange(-4, 12),
+    "quadratic": 2.0 ** np.arange(-4, 12),
+    "power": np.concatenate([2.0 ** np.arange(-2, 6), 4.0 ** np.arange(3, 16), 16.0 ** np.arange(8, 50)]),
+    "family": 2.0 ** np.arange(-4, 40),
+}
+_BINS_IN_CELL = 64
+# The stiffness of the correction to a guide: a part that the data outweigh, and a part that they never do.
+_STIFFNESS, _LASTING_STIFFNESS = 0.1, 0.002
+_SHAPE_STIFFNESS = 0.01
+
+
+def panel_edges(
+    basis: Any, guide: Guide, facts: Facts, sample: Sample | None, support: tuple[float, float]
+) -> Array:
+    """Panels on which a Gauss rule resolves a density like the guide, every fact, and `sample`'s intervals."""
+    marks = basis.landmarks
+    log_density = guide.tempered(marks)
+    notable = np.maximum(log_density[1:], log_density[:-1]) + np.log(np.diff(marks)) > -25
+    pieces = [subdivide(marks, 1 + (np.minimum(np.abs(np.diff(log_density)), 24) // 4).astype(int) * notable)]
+    for side, direction in enumerate((-1, 1)):
+        if marks[-side] != support[side]:
+            tail = basis.tails[side]
+            kind, length = (tail.kind, tail.length) if tail else ("family", np.ptp(guide.breakpoints))
+            pieces.append(marks[-side] + direction * length * _TAIL_EDGES[kind])
+    pieces += [fact_landmarks(facts), np.array(support)]
+    if len(marks) < 12:  # a few cells can hold any detail
+        pieces.append(guide.breakpoints)
+    if sample and not sample.is_exact:
+        ends = np.unique(np.concatenate([*sample.intervals[:2], *sample.windows[:2]]))
+        if len(ends) > MAX_INTERVAL_ENDS:
+            raise InputError(
+                f"the intervals have {len(ends)} different ends, and the limit with a Family or a numeric "
+                f"smoothing is {MAX_INTERVAL_ENDS}; round the ends, or use smoothing='auto'"
+            )
+        pieces.append(ends)
+    edges = np.concatenate(pieces)
+    return np.unique(edges[np.isfinite(edges) & (edges >= support[0]) & (edges <= support[1])])
+
+
+def make_grid(basis: Any, edges: Array, facts: Facts) -> Grid:
+    """The Gauss rule on `edges`, with no weight in the exclusions."""
+    x, weights = gauss(edges, _NODES)
+    points = x[:, None]
+    slope = cache(lambda _: Design(basis.rows(x, 1)))
+    return Grid(points, weights * facts.allows(points), Design(basis.rows(x)), slope)
+
+
+def imitate(basis: LineBasis, grid: Grid, link: Link, log_density: Array) -> tuple[Array, Array]:
+    """Coefficients whose density is near `log_density` on the grid, and the size of a notable change in each."""
+    x, design = grid.points[:, 0], grid.design
+    density = np.exp(log_density)
+    inside = (x >= basis.landmarks[0]) & (x <= basis.landmarks[-1])
+    weights = inside * (grid.weights * density + 1e-2 / len(x))
+    rough = np.interp(basis.space.greville, x, log_density)
+    if link.is_log:
+        rough, target, scale = -rough, -log_density, np.ones(basis.size)
+    else:
+        knots, order = basis.space.knots, basis.space.order
+        rough, target = np.exp(rough), density
+        scale = rough + 0.02 * (order + 1) / basis.size / (knots[order + 1 :] - knots[: -order - 1])
+        weights = weights / np.where(inside, design.apply(scale), 1) ** 2
+    gram = design.gram(weights) * scale * scale[:, None]
+    gram[np.diag_indices_from(gram)] += 1e-12  # a lattice can leave a function with no point to see
+    best = rough + scale * np.linalg.solve(
+        gram, scale * design.pull(weights * (target - design.apply(rough)))
+    )
+    return best if link.is_log else np.maximum(best, 0.3 * rough), scale
+
+
+def falling_tails(basis: LineBasis, coefficients: Array) -> Array:
+    """`coefficients` plus as much of a bowl as gives each tail a finite mass: a start must have one."""
+    greville = basis.space.greville
+    for side, tail in enumerate(basis.tails):
+        if tail and tail.kind != "decay":
+            outward = (2 * side - 1) * (greville - greville.mean()) / tail.length
+            decay, bend = basis.end_rows[side, 1:] * tail.length
+            for row, least in ((decay, 1.2), (bend, 0.0))[: 1 + (tail.kind == "quadratic")]:
+                bowl = (
+                    np.maximum(outward, 0) ** 2
+                    if basis.size > 4
+                    else outward ** min(basis.space.order or 1, 2)
+                )
+                if row @ coefficients < least and row @ bowl > 0:
+                    coefficients = coefficients + bowl * (least - row @ coefficients) / (row @ bowl)
+    return coefficients
+
+
+def guide_likelihood(basis: Any, grid: Grid, link: Link, guide: Guide, log_density: Array) -> list[Any]:
+    """KL(guide || fit), up to a constant."""
+    ends = guide.breakpoints[[0, -1]]
+    # Past a few times its mesh, a guide's tail is a guess that must not drag a lighter one outward.
+    trusted = np.abs(grid.points[:, 0] - ends.mean()) < 4 * np.ptp(ends)
+    trusted |= any(tail and tail.kind == "power" for tail in basis.tails)
+    density = np.exp(log_density) * trusted
+    density /= grid.weights @ density
+    shares = grid.weights * density
+    if link.is_log:
+        return [LogLikelihood(grid.design.pull(shares))]
+    return [IdentityLikelihood(grid.design, shares, 1e-2 * density + 1e-300)]
+
+
+def departure_penalty(
+    basis: LineBasis, guide: Guide, centre: Array, scale: Array, size: float, stiff: bool
+) -> list[Penalty]:
+    """The roughness of the fit's departure from `centre`.
+
+    A shape should change the guide only where it is wrong, so its penalty is slight, and fades with the
+    probability. A `stiff` one makes an integral fact tilt the whole density. It is stiffest in the tails,
+    where the likelihood would otherwise meet a moment with a speck of mass.
+    """
+    if basis.size <= 2:
+        return []
+    space = basis.space
+    position = guide.position(space.greville)
+    at = np.append(0, np.cumsum(np.maximum(np.diff(position), 1 / basis.size)))
+    stretch = np.searchsorted(space.jumps, space.knots[: basis.size], "right")
+    if stiff:
+        weights = (_STIFFNESS / size + _LASTING_STIFFNESS) * (1 + np.minimum((position[1:-1] / 1.2) ** 4, 50))
+    else:
+        shares = np.exp(guide.tempered(space.greville[1:-1])) * (space.greville[2:] - space.greville[:-2])
+        weights = _SHAPE_STIFFNESS / size * shares / (at[2:] - at[:-2]) + 1e-10
+    return [Penalty(difference_root(np.diag(1 / scale), at, 2, stretch) * np.sqrt(weights)[:, None], centre)]
+
+
+def data_objective(basis: Any, grid: Grid, link: Link, sample: Sample, smoothing: float) -> list[Any]:
+    """Minus the sample's log-likelihood, plus `smoothing` times the roughness in standard units."""
+    size, deviation = sample.size, moments(sample)[1]
+    if link.is_log:
+        mean_row = basis.total(sample.points, sample.counts) / size
+        parts: list[Any] = [LogLikelihood(mean_row, 1 - sample.windows.counts.sum() / size)]
+    else:
+        points, counts = _binned(sample, basis.landmarks)
+        parts = [IdentityLikelihood(Design(basis.rows(points)), counts / size, 1e-13 / deviation)]
+    if not sample.is_exact:
+        windows = sample.windows._replace(counts=-sample.windows.counts)
+        lower, upper, counts = map(np.concatenate, zip(sample.intervals, windows, strict=True))
+        first, last = np.searchsorted(grid.points[:, 0], [lower, upper])
+        parts.append(IntervalLikelihood(first, last, counts / size))
+    if smoothing:
+        derivative = min(basis.space.order + 1, 3)
+        root = basis.space.roughness_root(derivative).toarray() * deviation ** (
+            derivative - 0.5 + (not link.is_log)
+        )
+        parts.append(Penalty(root * np.sqrt(smoothing / size), np.zeros(basis.size)))
+    return parts
+
+
+def _binned(sample: Sample, breakpoints: Array) -> tuple[Array, Array]:
+    """The exact points or, if they are many, their means in narrow bins that no breakpoint crosses."""
+    edges = subdivide(breakpoints, max(min(_BINS_IN_CELL, 20_000 // len(breakpoints)), 2))
+    if len(sample.points) <= max(len(edges), 5000):
+        return sample.points, sample.counts
+    bins = np.searchsorted(edges, sample.points)
+    counts = np.bincount(bins, sample.counts)
+    return np.bincount(bins, sample.counts * sample.points)[counts > 0] / counts[counts > 0], counts[
+        counts > 0
+    ]

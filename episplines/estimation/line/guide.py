@@ -1,0 +1,91 @@
+"""The density that shows a fit where to put its mesh and where to start."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from episplines.estimation.observations import Sample
+from episplines.inputs import Array
+from episplines.quadrature import gauss
+
+
+@dataclass(frozen=True)
+class Guide:
+    """A roughly normalised `logpdf`, a mesh that resolves it, and the kind of `Tail` that suits each side."""
+
+    logpdf: Callable[[Array], Array]
+    breakpoints: Array
+    description: str
+    tails: tuple[str, str] = ("linear", "linear")
+
+    @cached_property
+    def _nodes(self) -> tuple[Array, Array]:
+        x, weights = gauss(self.breakpoints, 2)
+        log_density = self.logpdf(x)
+        masses = weights * np.exp(log_density - log_density.max())
+        return x, masses / masses.sum()
+
+    def quantiles(self, shares: Array) -> Array:
+        """Rough quantiles."""
+        x, masses = self._nodes
+        return np.interp(shares, np.cumsum(masses) - masses / 2, x)
+
+    @cached_property
+    def frame(self) -> tuple[float, float]:
+        """A robust centre and spread: for a normal, its mean and standard deviation."""
+        low, centre, high = self.quantiles(np.array([0.16, 0.5, 0.84]))
+        return float(centre), float(high - low) / 2
+
+    def position(self, x: Array) -> Array:
+        """A coordinate that advances with the probability, and with the log of the distance in the tails."""
+        nodes, masses = self._nodes
+        centre, spread = self.frame
+        return np.interp(x, nodes, np.cumsum(masses) - masses / 2 - 0.5) + 0.7 * np.arcsinh(
+            (x - centre) / spread
+        )
+
+    def tempered(self, x: Array) -> Array:
+        """`logpdf`, kept far beyond the mesh from falling so low that no fact could raise it."""
+        values = self.logpdf(x)
+        floor = self.logpdf(self.breakpoints[[0, -1]]).min() - 60
+        return np.where(values > floor, values, floor - 10 * np.log1p(np.maximum(floor - values, 0) / 10))
+
+    def blended(self, other: "Guide") -> "Guide":
+        """An even mixture with another guide."""
+
+        def logpdf(x: Array) -> Array:
+            return np.logaddexp(self.logpdf(x), other.logpdf(x)) - np.log(2)
+
+        return replace(
+            self, logpdf=logpdf, breakpoints=thinned(np.union1d(self.breakpoints, other.breakpoints))
+        )
+
+
+def thinned(points: Array) -> Array:
+    """Sorted points without those that crowd a neighbour, compared with the gaps on either side."""
+    gaps = np.diff(points)
+    crowded = np.flatnonzero(
+        gaps < 0.2 * np.minimum(np.append(np.inf, gaps[:-1]), np.append(gaps[1:], np.inf))
+    )
+    return np.delete(points, np.minimum(crowded + 1, len(points) - 2)) if len(points) > 2 else points
+
+
+def moments(sample: Sample) -> tuple[float, float]:
+    """The sample's rough mean and standard deviation."""
+    x, counts = sample.stand_ins
+    offset = float(np.average(x - x[0], weights=counts))
+    return x[0] + offset, float(np.sqrt(np.average((x - x[0] - offset) ** 2, weights=counts)))
+
+
+def rough_guide(sample: Sample, lower: float, upper: float) -> Guide:
+    """A broad hump over the sample: only a start, for fits that use the likelihood itself."""
+    x = sample.stand_ins[0]
+    mean, deviation = moments(sample)
+    width = max(deviation, (x[-1] - x[0]) / 20)
+    reach = np.arcsinh((np.array([x[0], x[-1]]) - mean) / deviation + [-5, 5])
+    points = np.unique(np.clip(mean + deviation * np.sinh(np.linspace(reach[0], reach[1], 25)), lower, upper))
+    return Guide(
+        lambda at: -np.hypot(1, (at - mean) / width) - np.log(1.2 * width), points, "maximum likelihood"
+    )

@@ -1,0 +1,263 @@
+"""A 1-D fit from its inputs to its report: choose the model, then try ever finer meshes until one passes."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linprog
+
+from episplines.constraints import Support
+from episplines.constraints.facts import Facts
+from episplines.densities.report import Report
+from episplines.densities.spline import SplineDensity
+from episplines.errors import InputError, SolverError
+from episplines.estimation.line import admissible
+from episplines.estimation.line.attempt import Attempt, Result
+from episplines.estimation.line.guide import Guide, moments, rough_guide
+from episplines.estimation.line.layout import lay_out, read_mesh
+from episplines.estimation.line.reference import reference_guide
+from episplines.estimation.observations import Intervals, Sample, read_sample
+from episplines.estimation.options import Options, choose_link
+from episplines.estimation.pilot import Pilot, estimate_pilot
+from episplines.estimation.program import Program
+from episplines.inputs import Array
+from episplines.solvers.backends import Backend, DefaultBackend
+from episplines.solvers.problem import Region
+from episplines.splines.families import FamilyBasis
+
+DEFAULT_ORDER = 3
+_LEVELS = 4
+
+
+class LineModel:
+    """Everything about a 1-D fit that does not depend on the solver."""
+
+    has_cones = False
+
+    def __init__(
+        self,
+        data: Intervals | Array | None,
+        constraints: Any,
+        options: Options,
+        weights: Any,
+        resolution: Any,
+        truncation: Any,
+    ) -> None:
+        self.options, self.notes = options, dict[str, Any]()
+        self.facts = facts = Facts.collect(constraints, 1)
+        self.sample = None if data is None else read_sample(data, facts, weights, resolution, truncation)
+        if self.sample:
+            self._end_at_bins(self.sample)
+        facts = self.facts
+        admissible.check_facts(facts)
+        self.link = choose_link(facts, options.link, admissible.needing_zeros(facts))
+        self.order = DEFAULT_ORDER if options.order is None else options.order
+        admissible.check_order(facts, self.order)
+        read_mesh(options.mesh)
+        if facts.families and (options.order, options.mesh, options.smoothing or None) != (None, None, None):
+            facts.refuse(
+                facts.families, because="a family has no order, mesh or smoothing to choose; leave them out"
+            )
+        self.uses_likelihood = bool(self.sample and (options.smoothing is not None or facts.families))
+        if self.sample and not self.uses_likelihood and resolution is None:
+            self._assume_rounding(self.sample)
+        if self.sample and not self.sample.has_scale:
+            self._borrow_scale(self.sample)
+
+    def _end_at_bins(self, sample: Sample) -> None:
+        """A monotone density needs a bound to start from. Binned data have one: their outer edge."""
+        spans, facts = sample.intervals, self.facts
+        for side, edge in enumerate((spans.lower.min(initial=np.inf), spans.upper.max(initial=-np.inf))):
+            bounds = admissible.on_tail(facts.derivatives, facts, side)
+            rising = any(
+                b.order == 1 and (admissible.outward_limits(b, side) or (0, 1))[1] <= 0 for b in bounds
+            )
+            if rising and np.isfinite(edge) and not len(sample.points):
+                self.facts = Facts.collect(
+                    [self.facts.constraints, Support(*(edge, None)[:: 1 - 2 * side])], 1
+                )
+
+    def _assume_rounding(self, sample: Sample) -> None:
+        step = sample.plain_resolution()
+        if step:
+            self.sample = sample.rounded(step, self.facts)
+            self.notes["rounding"] = f"the values appear to be rounded to {step:.6g}"
+
+    def _borrow_scale(self, sample: Sample) -> None:
+        """Equal values say where the density is, but only the facts can say how wide."""
+        value = float(sample.stand_ins[0][0])
+        try:
+            width = 3 * reference_guide(self.facts, (value, None)).frame[1]
+        except InputError:
+            raise InputError(
+                f"every observation is {value:g}, so the data give the density no width; add resolution= (the "
+                "step to which they were rounded), or a fact that sets a scale, such as a Variance or a Support"
+            ) from None
+        if not len(sample.points):
+            raise InputError(
+                f"every observation is censored at {value:g}, so the data do not locate the density"
+            )
+        self.sample = sample.rounded(width, self.facts)
+
+    @cached_property
+    def pilot(self) -> Pilot:
+        """The model average that an automatic fit stays near."""
+        assert self.sample
+        return estimate_pilot(self.sample, self.facts)
+
+    @cached_property
+    def guide(self) -> Guide:
+        if not self.sample:
+            return reference_guide(self.facts)
+        if self.uses_likelihood and (self.options.mesh is not None or self.facts.families):
+            return rough_guide(self.sample, self.facts.lower[0], self.facts.upper[0])
+        left, right = ("power" if heavy else "linear" for heavy in self.pilot.heavy)
+        return Guide(self.pilot.logpdf, self.pilot.breakpoints, self.pilot.description, (left, right))
+
+    @cached_property
+    def _reconciled_guide(self) -> Guide:
+        """The guide, mixed with one for the facts if those put the density somewhere else."""
+        if not self.sample or not (self.facts.statistics or self.facts.divergences):
+            return self.guide
+        other = reference_guide(self.facts, self.guide.frame)
+        (centre, spread), (other_centre, other_spread) = self.guide.frame, other.frame
+        if abs(centre - other_centre) < 2 * spread and 1 / 3 < other_spread / spread < 3:
+            return self.guide
+        return other if self.facts.families else self.guide.blended(other)
+
+    @cached_property
+    def first_attempt(self) -> Attempt:
+        """The attempt that nearly always serves, and the one that `Model` opens up."""
+        return self._attempt(self.guide, 0)
+
+    @property
+    def basis(self) -> Any:
+        """The first attempt's basis."""
+        if self.facts.families:
+            self.facts.refuse(
+                self.facts.families, because="a family is not a spline, so it has no spline to expose"
+            )
+        return self.first_attempt.basis
+
+    def pose(self) -> tuple[Program, Region]:
+        """The first attempt's program, for export to CVXPY."""
+        unknown = [peak for peak in self.facts.peaks if peak.mode is None]
+        self.facts.refuse(unknown, because="the search for a mode is not convex; give Unimodal its mode")
+        posed = self.first_attempt.pose(self.first_attempt.edges, DefaultBackend())
+        return posed.program, posed.build()
+
+    def _attempt(self, guide: Guide, level: int) -> Attempt:
+        facts, start = self.facts, None
+        sample = self.sample if self.uses_likelihood else None
+        basis: Any
+        if facts.families:
+            frame = moments(sample) if sample and guide is self.guide else guide.frame
+            support = float(facts.lower[0]), float(facts.upper[0])
+            basis, start = FamilyBasis.matching(facts.families[0].name, support, *frame, guide.breakpoints)
+            if sample and np.isin(basis.poles, sample.points[[0, -1]] if len(sample.points) else []).any():
+                because = (
+                    "an observation lies on a bound, where this likelihood has no maximum; give resolution="
+                )
+                facts.refuse(facts.families, because=because)
+        else:
+            basis = lay_out(guide, self.sample, facts, self.options, self.link, self.order, level)
+        size = self.sample.size if self.sample else 1.0
+        attempt = Attempt(basis, guide, facts, self.link, size, sample, self.options.smoothing or 0.0, start)
+        if not level and self.options.mesh is None:  # the mesh ends far out, so a flat tail would be a speck
+            attempt = replace(attempt, least_decay=1.0)
+        if self.sample:
+            lower, upper = attempt.support
+            spans = self.sample.intervals
+            lost = np.concatenate(
+                [
+                    self.sample.points[(self.sample.points < lower) | (self.sample.points > upper)],
+                    spans.upper[spans.upper <= lower],
+                    spans.lower[spans.lower >= upper],
+                ]
+            )
+            if len(lost):
+                raise InputError(
+                    f"the observation {lost[0]} lies outside the mesh, where a fit with smoothing=0 is zero"
+                )
+        return attempt
+
+    def search(self, backend: Backend) -> list[Result]:
+        """The results of ever finer attempts, up to the first that passes."""
+        results = [self.first_attempt.run(backend)]
+        fixed_basis = self.options.is_plain or backend.has_extras
+        while not results[-1].passed and not fixed_basis and len(results) < _LEVELS:
+            results.append(self._attempt(self._reconciled_guide, len(results)).run(backend))
+        return results
+
+    def solve(self, backend: Backend) -> SplineDensity:
+        """The audited density, or the error that explains why there is none."""
+        results = self.search(backend)
+        result = results[-1]
+        if self.options.smoothing == 0 and self.sample and not self.facts.families:
+            self._check_attained(result)
+        if not (result.density and result.audit and result.passed):
+            raise SolverError(f"the solver {backend.name} could not fit this density: {result.complaint()}")
+        density = result.density
+        multipliers = result.program.multipliers(result.region, result.solution)
+        details = {
+            **self._describe(density),
+            "solver": backend.name,
+            "steps": result.solution.steps,
+            **self.notes,
+        }
+        density.report = Report(result.audit.entries(density, self.facts, multipliers), details)
+        return density
+
+    def _describe(self, density: SplineDensity) -> dict[str, Any]:
+        if self.facts.families:
+            return {
+                "model": f"the {self.facts.families[0].name} family",
+                "smoothing": 0.0,
+                "link": self.link.name,
+            }
+        spline = density.spline
+        tails = [
+            f"{tail.kind} {side} tail"
+            for tail, side in zip(spline.basis.tails, admissible.SIDES, strict=True)
+            if tail
+        ]
+        automatic = self.sample and not self.uses_likelihood
+        return {
+            "model": "penalised likelihood" if self.uses_likelihood else self.guide.description,
+            "smoothing": float(self.pilot.smoothing) if automatic else self.options.smoothing or 0.0,
+            "link": self.link.name,
+            "spline": ", ".join([f"order {spline.order} on {spline.mesh.cells} cells", *tails]),
+        }
+
+    def _check_attained(self, result: Result) -> None:
+        """Without smoothing the likelihood may rise for ever, as the density drains from a stretch or spikes."""
+        if result.passed and not (self.link.is_log and _can_drain(result)):
+            return
+        advice = "use smoothing='auto' or a smoothing above zero, or fewer cells"
+        if result.passed or not (self.facts.statistics or self.facts.derivatives or self.facts.envelopes):
+            raise InputError(f"without smoothing, the likelihood has no maximum on this mesh; {advice}")
+        raise InputError(
+            f"without smoothing, no fit was found on this mesh ({result.complaint()}): either the likelihood has no "
+            f"maximum, so {advice}, or the constraints need a finer mesh"
+        )
+
+
+def _can_drain(result: Result) -> bool:
+    """Whether some part of the fit has all but vanished, and s can go on rising there at no cost."""
+    program, field = result.program, result.solution.point.field
+    if np.min(program.grid.design.pull(field.mass)) > 1e-7 or not result.density:
+        return False
+    basis = result.density.spline.basis
+    rises = basis.hull(0, *basis.landmarks[[0, -1]])[0]
+    at_data = result.solution.point.derivatives()[0] - program.grid.design.pull(field.rate)
+    costs = [np.where(np.abs(at_data) > 1e-8, at_data, 0)[None], -rises]
+    for rows in result.region.rows:
+        matrix = rows.matrix / (np.abs(rows.matrix).max(axis=1, keepdims=True) + 1e-300)
+        finite_lower, finite_upper = (
+            np.broadcast_to(np.isfinite(end), len(matrix)) for end in (rows.lower, rows.upper)
+        )
+        costs += [-matrix[finite_lower], matrix[finite_upper]]
+    limits = np.concatenate(costs)
+    found = linprog(-rises.sum(axis=0), limits, np.zeros(len(limits)), bounds=(-1, 1))
+    return bool(found.success and found.fun < -1e-3)

@@ -1,0 +1,82 @@
+"""The search for a unimodal fit's mode.
+
+The rows that certify a slope's sign lie in order along the line. A density has one peak if they are
+non-negative up to some split and non-positive after it, so the search is over splits.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from episplines.inputs import Array
+from episplines.solvers.problem import Outcome, Region, Rows, Solution
+
+Solve = Callable[[Region, Array | None], Solution]
+_MOST_STARTS = 3
+
+
+def solve_with_peaks(
+    solve: Solve, region: Region, peaks: Sequence[Rows], masses: Sequence[Array]
+) -> tuple[Region, Solution]:
+    """The best solution with one peak along each of `peaks`, and the region that gave it.
+
+    `masses` is, for each row, about how much probability lies where it sits.
+    """
+    solution = solve(region, None)
+    for rises, mass in zip(peaks, masses, strict=True):
+        if solution.outcome is Outcome.SOLVED:
+            region, solution = _search(solve, region, solution, rises, mass)
+    return region, solution
+
+
+def _search(
+    solve: Solve, region: Region, free: Solution, rises: Rows, mass: Array
+) -> tuple[Region, Solution]:
+    count = len(rises.matrix)
+    tried: dict[int, tuple[Region, Solution]] = {}
+
+    def split_at(split: int) -> Region:
+        before = np.arange(count) < split
+        rows = rises._replace(lower=np.where(before, 0, -np.inf), upper=np.where(before, np.inf, 0))
+        return replace(region, rows=[*region.rows, rows])
+
+    def cost(split: int, start: Array) -> float:
+        if split not in tried:
+            tried[split] = split_at(split), solve(split_at(split), start)
+        solution = tried[split][1]
+        return solution.cost if solution.outcome is Outcome.SOLVED else np.inf
+
+    def descend(split: int) -> None:
+        """Move the split while a row beside it presses for that."""
+        while np.isfinite(best := cost(split, free.point.x)):
+            solution = tried[split][1]
+            pulls = np.pad(solution.row_multipliers[len(region.rows)], 1)
+            moves = [split + move for move, pull in ((-1, pulls[split]), (1, pulls[split + 1])) if pull]
+            better = next((move for move in moves if cost(move, solution.point.x) < best - 1e-9), None)
+            if better is None:
+                return
+            split = better
+
+    # How much of the free fit each split would have to undo: its rows, weighted by their probability.
+    slopes = rises.matrix @ free.point.x
+    slopes[np.abs(slopes) <= 1e-14 * (np.abs(rises.matrix) @ np.abs(free.point.x))] = 0
+    against = np.sign(slopes) * (np.abs(slopes) / np.abs(rises.matrix).sum(axis=1) * mass + 1e-300)
+    undone = np.append(0, np.cumsum(np.maximum(-against, 0))) + np.append(
+        np.cumsum(np.maximum(against, 0)[::-1])[::-1], 0
+    )
+    if undone.min() == 0:
+        pulls = [
+            *free.row_multipliers[: len(region.rows)],
+            np.zeros(count),
+            *free.row_multipliers[len(region.rows) :],
+        ]
+        return split_at(int(undone.argmin())), free._replace(row_multipliers=pulls)
+    padded = np.pad(undone, 1, constant_values=np.inf)
+    tops = np.flatnonzero((undone < padded[:-2]) & (undone <= padded[2:]) & (undone <= 4 * undone.min()))
+    for split in tops[np.argsort(undone[tops])][:_MOST_STARTS]:
+        descend(int(split))
+    if not any(solution.outcome is Outcome.SOLVED for _, solution in tried.values()):
+        spread = np.unique(np.searchsorted(np.cumsum(mass) / mass.sum(), np.linspace(0, 1, 9)).clip(0, count))
+        descend(min(map(int, spread), key=lambda split: cost(split, free.point.x)))
+    return min(tried.values(), key=lambda pair: (pair[1].outcome is not Outcome.SOLVED, pair[1].cost))

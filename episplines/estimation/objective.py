@@ -1,0 +1,136 @@
+"""What a fit minimises: minus the log-likelihood for each observation, plus a roughness penalty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from episplines.estimation.grid import Design
+from episplines.estimation.terms import Field
+from episplines.inputs import Array
+
+_Expansion = tuple[Array, Array, Array | None]
+"""A gradient, a positive semidefinite Hessian, and a further Hessian of any sign."""
+
+
+class Part(NamedTuple):
+    """One summand of the objective at a field."""
+
+    value: float
+    expand: Callable[[], _Expansion]
+
+
+@dataclass(frozen=True)
+class LogLikelihood:
+    """Under the log link, exact observations enter only through the weighted sum of their basis rows.
+
+    The mass is added `share` times, which makes 1 its best value and the Hessian definite.
+    """
+
+    mean_row: Array
+    share: float = 1.0
+
+    def at(self, field: Field) -> Part:
+        design = field.grid.design
+
+        def expand() -> _Expansion:
+            gradient, gram = self.mean_row + self.share * design.pull(field.rate), design.gram(field.bend)
+            return gradient, gram, None if self.share == 1 else (self.share - 1) * gram
+
+        return Part(self.mean_row @ field.x + self.share * field.total, expand)
+
+    def in_cvxpy(self, x: Any) -> Any:
+        """The same, less the mass, as a CVXPY expression."""
+        return self.mean_row @ x
+
+
+@dataclass(frozen=True)
+class IdentityLikelihood:
+    """Under the identity link: minus `shares` @ log(density + `floor`) at the points of `design`.
+
+    The floor keeps the objective finite where the facts force the density to zero.
+    """
+
+    design: Design
+    shares: Array
+    floor: Array | float
+
+    def at(self, field: Field) -> Part:
+        heights = np.maximum(self.design.apply(field.x), 0) + self.floor
+        ratios = self.shares / heights
+        return Part(
+            -self.shares @ np.log(heights),
+            lambda: (-self.design.pull(ratios), self.design.gram(ratios / heights), None),
+        )
+
+    def in_cvxpy(self, x: Any) -> Any:
+        """The same as a CVXPY expression."""
+        import cvxpy as cp
+
+        return -self.shares @ cp.log(self.design.matrix @ x + self.floor)
+
+
+@dataclass(frozen=True)
+class IntervalLikelihood:
+    """Minus `shares` @ log(the mass of grid points first[i] to last[i] - 1), on a sorted 1-D grid.
+
+    A truncation window is an interval with a negative share.
+    """
+
+    first: Array
+    last: Array
+    shares: Array
+
+    def at(self, field: Field) -> Part:
+        leftward = np.cumsum(field.mass)[np.maximum(self.first - 1, 0)] < field.total / 2
+
+        def sums(columns: Array) -> Array:  # from the nearer end, so that a far tail keeps its digits
+            zero = np.zeros_like(columns[:1])
+            left = np.concatenate([zero, np.cumsum(columns, axis=0)])
+            right = np.concatenate([np.cumsum(columns[::-1], axis=0)[::-1], zero])
+            return np.where(
+                leftward, (left[self.last] - left[self.first]).T, (right[self.first] - right[self.last]).T
+            )
+
+        masses = sums(field.mass) + 1e-300
+
+        def expand() -> _Expansion:
+            design, size = field.grid.design, len(field.mass) + 1
+            moves = sums(design.matrix * field.rate[:, None]) / masses
+            ratios, covering = self.shares / masses, np.zeros(size)
+            for side, order in ((leftward, 1), (~leftward, -1)):
+                steps = np.bincount(self.last[side], ratios[side], size) - np.bincount(
+                    self.first[side], ratios[side], size
+                )
+                covering += np.roll(np.cumsum(steps[::-1])[::-1], -1) if order == 1 else -np.cumsum(steps)
+            outer = moves * self.shares @ moves.T
+            if field.link.is_log:
+                return -moves @ self.shares, 0 * outer, outer - design.gram(covering[:-1] * field.bend)
+            convex = moves * np.maximum(self.shares, 0) @ moves.T
+            return -moves @ self.shares, convex, outer - convex
+
+        return Part(-self.shares @ np.log(masses), expand)
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """|root @ (x - centre)|^2."""
+
+    root: Array
+    centre: Array
+
+    @cached_property
+    def _hessian(self) -> Array:
+        return 2 * self.root.T @ self.root
+
+    def at(self, field: Field) -> Part:
+        residuals = self.root @ (field.x - self.centre)
+        return Part(residuals @ residuals, lambda: (2 * residuals @ self.root, self._hessian, None))
+
+    def in_cvxpy(self, x: Any) -> Any:
+        """The same as a CVXPY expression."""
+        import cvxpy as cp
+
+        return cp.sum_squares(self.root @ (x - self.centre))

@@ -1,0 +1,218 @@
+"""The integral facts, as smooth constraints on a spline's coefficients.
+
+Hard ones are posed on a log scale, where they stay nearly linear however far the start is from them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from episplines.constraints import records
+from episplines.estimation.grid import Grid
+from episplines.estimation.links import Link
+from episplines.inputs import Array
+
+_TINY = 1e-300
+
+
+class Field:
+    """A spline `s` on a grid, with each point's probability `mass` and its two derivatives in s."""
+
+    def __init__(self, grid: Grid, link: Link, x: Array, s: Array) -> None:
+        self.grid, self.link, self.x, self.s = grid, link, x, s
+        self.mass, self.rate, self.bend = (grid.weights * part for part in link.density(s))
+        self.total = float(self.mass.sum())
+
+
+class Hessian:
+    """A sum of weights on the grid's points, for one Gram product at the end, and of plain matrices."""
+
+    def __init__(self) -> None:
+        self.on_points: Any = 0.0
+        self.matrix: Any = 0.0
+
+    def total(self, grid: Grid) -> Array | None:
+        """The sum; None if it is zero."""
+        total = self.matrix + (grid.design.gram(self.on_points) if np.any(self.on_points) else 0.0)
+        return total if np.any(total) else None
+
+
+Curvature = Callable[[Any, Hessian], None]
+"""Adds a function's Hessian, times a multiplier, to a `Hessian`."""
+
+
+class Local(NamedTuple):
+    """Functions at one field: their values, and on demand their gradients and curvature."""
+
+    values: Any
+    expand: Callable[[], tuple[Array, Curvature]]
+
+
+class Term(Protocol):
+    """Constraints lower <= values <= upper, one for each of `facts`."""
+
+    facts: Sequence[Any]
+    lower: Any
+    upper: Any
+
+    def at(self, field: Field) -> Local: ...
+
+    def units(self, field: Field) -> Any:
+        """How much each value changes for one unit of the user's quantity."""
+
+
+class Mass:
+    """The log of the total mass is zero."""
+
+    facts, lower, upper = (None,), 0.0, 0.0
+
+    def at(self, field: Field) -> Local:
+        def curvature(multiplier: Array, hessian: Hessian) -> None:
+            if abs(multiplier[0]) > 1e-3:  # it is zero unless some fact resists a rescaling of the density
+                hessian.on_points += multiplier[0] * field.bend / field.total
+
+        return Local(
+            np.log(field.total), lambda: (field.grid.design.pull(field.rate) / field.total, curvature)
+        )
+
+    def units(self, field: Field) -> float:
+        return 1.0
+
+
+class Balances:
+    """Limits t on expectations of f, each as log E max(f - t, 0) against log E max(t - f, 0).
+
+    For a probability that is its log odds. `excess` holds f - t on the grid, a row for each limit.
+    """
+
+    def __init__(self, facts: Sequence[Any], excess: Array, lower: Array, upper: Array) -> None:
+        self.facts, self.lower, self.upper = facts, lower, upper
+        self._parts = np.maximum(np.concatenate([excess, -excess]), 0)
+        self._signs = np.repeat([1.0, -1.0], len(facts))
+
+    def at(self, field: Field) -> Local:
+        means, count = self._parts @ field.mass + _TINY, len(self.facts)
+
+        def expand() -> tuple[Array, Curvature]:
+            gradients = field.grid.design.pull(self._parts * field.rate) / means[:, None]
+
+            def curvature(multipliers: Array, hessian: Hessian) -> None:
+                signed = np.tile(multipliers, 2) * self._signs
+                hessian.on_points += signed @ (self._parts * field.bend / means[:, None])
+                hessian.matrix -= gradients.T * signed @ gradients
+
+            return gradients[:count] - gradients[count:], curvature
+
+        logs = np.log(means)
+        return Local(logs[:count] - logs[count:], expand)
+
+    def units(self, field: Field) -> Array:
+        return 1 / (self._parts[: len(self.facts)] @ field.mass + _TINY)
+
+
+@dataclass
+class Rescaled:
+    """One quantity q, held within limits as q / scale, or as log(q + scale) if `logged`."""
+
+    fact: Any
+    quantity: Callable[[Field], Local]
+    limits: tuple[float, float]
+    scale: float
+    logged: bool
+
+    def __post_init__(self) -> None:
+        self.facts = (self.fact,)
+        self.lower, self.upper = map(self._convert, self.limits)
+
+    def _convert(self, value: float) -> float:
+        if not self.logged:
+            return value / self.scale
+        return float(np.log(value + self.scale)) if value + self.scale > 0 else -np.inf
+
+    def _unit(self, value: float) -> float:
+        return 1 / (value * self.logged + self.scale + _TINY)
+
+    def at(self, field: Field) -> Local:
+        value, inner = self.quantity(field)
+        unit = self._unit(value)
+
+        def expand() -> tuple[Array, Curvature]:
+            gradient, curvature = inner()  # the log's own curvature lies across the constraint: not needed
+            return gradient * unit, lambda multiplier, hessian: curvature(multiplier[0] * unit, hessian)
+
+        return Local(self._convert(value), expand)
+
+    def units(self, field: Field) -> float:
+        return self._unit(self.quantity(field).values)
+
+
+def statistic(bound: records.StatisticBound, field: Field) -> Local:
+    """A statistic of the normalised density."""
+    alive = field.grid.weights * field.rate != 0
+    shares = field.mass[alive] / field.total
+    if not np.isfinite(field.total) or not alive.any():
+        return Local(np.nan, lambda: (field.x * np.nan, lambda *_: None))
+    value, influence, features, coupling = bound.measure(field.grid.points[alive], shares)
+
+    def centred(columns: Array) -> Array:
+        spread = np.zeros((*columns.shape[1:], len(alive)))
+        spread[..., alive] = (columns - shares @ columns).T / field.total
+        return spread
+
+    def expand() -> tuple[Array, Curvature]:
+        effect = centred(influence)
+
+        def curvature(multiplier: float, hessian: Hessian) -> None:
+            hessian.on_points += multiplier * effect * field.bend
+            if features is not None:
+                moves = field.grid.design.pull(centred(features) * field.rate)
+                hessian.matrix += multiplier * moves.T @ coupling @ moves
+
+        return field.grid.design.pull(effect * field.rate), curvature
+
+    return Local(value, expand)
+
+
+def information(bound: records.InformationBound, field: Field) -> Local:
+    """The Fisher information."""
+    grid = field.grid
+    designs = [
+        grid.slope(axis) for axis in (range(grid.points.shape[1]) if bound.axis is None else [bound.axis])
+    ]
+    slopes = [design.apply(field.x) for design in designs]
+    rate = field.link.log_rates(field.s)[0]
+
+    def expand() -> tuple[Array, Curvature]:
+        bends = [grid.weights * np.array(field.link.information_bends(field.s, slope)) for slope in slopes]
+
+        def curvature(multiplier: float, hessian: Hessian) -> None:
+            for design, (_, _, by_value, mixed, by_slope) in zip(designs, bends, strict=True):
+                cross = grid.design.gram(mixed, design)
+                hessian.on_points += multiplier * by_value
+                hessian.matrix += multiplier * (cross + cross.T + design.gram(by_slope))
+
+        pulls = [
+            grid.design.pull(bend[0]) + design.pull(bend[1])
+            for design, bend in zip(designs, bends, strict=True)
+        ]
+        return np.sum(pulls, axis=0), curvature
+
+    return Local(sum(field.mass @ (rate * slope) ** 2 for slope in slopes), expand)
+
+
+def divergence(bound: records.DivergenceBound, elsewhere: float, field: Field) -> Local:
+    """The integral of a term in the log density, plus its fixed part `elsewhere`, off the grid."""
+    grid, log_density = field.grid, field.link.log_density(field.s)
+    term, first, second = bound.term(grid.points, np.maximum(log_density, -1e30))
+
+    def expand() -> tuple[Array, Curvature]:
+        rate, bend = field.link.log_rates(field.s)
+
+        def curvature(multiplier: float, hessian: Hessian) -> None:
+            hessian.on_points += multiplier * grid.weights * (second * rate**2 + first * bend)
+
+        return grid.design.pull(grid.weights * first * rate), curvature
+
+    return Local(grid.weights @ term + elsewhere, expand)

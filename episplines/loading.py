@@ -1,0 +1,13 @@
+"""Reading a saved fit."""
+
+from typing import Any
+
+from episplines.densities.saving import PathLike, read_fit
+from episplines.densities.spline import SplineDensity
+
+_KINDS = (SplineDensity,)
+
+
+def load(path: PathLike) -> Any:
+    """The fit that `save` wrote to `path`. Nothing in the file is run."""
+    return read_fit(path, {kind.kind: kind.restore for kind in _KINDS})

@@ -1,0 +1,1 @@
+"""One SQP driver, and the back ends that solve its quadratic or cone steps."""

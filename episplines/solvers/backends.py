@@ -1,0 +1,182 @@
+"""The libraries that solve a step: DAQP and Clarabel called directly, or any solver through CVXPY."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import clarabel
+import daqp
+import numpy as np
+from scipy import sparse
+
+from episplines.errors import SolverError
+from episplines.solvers.cones import solve_with_cones
+from episplines.solvers.step import Move, Projection, Step, solve_as_projection
+
+_DAQP_EQUALITY = 5
+_PRECISE: dict[str, dict[str, Any]] = {
+    "CLARABEL": {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-10},
+    "ECOS": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10},
+    "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 20_000, "polishing": False},
+    "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 10_000},
+}
+
+
+class Backend(Protocol):
+    """Solves steps. `has_extras` if it holds constraints of its own, which only a full step meets."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def has_extras(self) -> bool: ...
+    def solve(self, step: Step) -> Move | None: ...
+
+
+class DefaultBackend:
+    """DAQP, an active-set method that is exact and quick on small dense steps; Clarabel for the rest."""
+
+    name = "default (DAQP, Clarabel)"
+    has_extras = False
+
+    def solve(self, step: Step) -> Move | None:
+        return solve_with_cones(step) if step.cones else solve_as_projection(step, project_with_daqp)
+
+
+def project_with_daqp(problem: Projection) -> Move | None:
+    """Solve a projection that has no cones."""
+    if not len(problem.matrix):
+        return Move(problem.target, np.empty(0))
+    sense = np.where(problem.lower == problem.upper, _DAQP_EQUALITY, 0).astype(np.intc)
+    z, _, outcome, info = daqp.solve(
+        np.eye(len(problem.target)),
+        -problem.target,
+        np.ascontiguousarray(problem.matrix),
+        np.minimum(problem.upper, 1e30),
+        np.maximum(problem.lower, -1e30),
+        sense,
+        primal_tol=1e-11,
+    )
+    if outcome == 1:
+        return Move(np.asarray(z), np.asarray(info["lam"]))
+    # Nearly parallel rows can make an active-set method cycle, or give up on a step that exists.
+    identity = np.eye(len(z))
+    return solve_with_clarabel(Step(identity, -problem.target, *problem[1:4], None, problem.target, identity))
+
+
+def solve_with_clarabel(step: Step) -> Move | None:
+    """Solve a step as it is, keeping whatever sparsity it has."""
+    equal = step.lower == step.upper
+    above, below = np.isfinite(step.upper) & ~equal, np.isfinite(step.lower) & ~equal
+    blocks = [
+        sparse.csr_array(rows) for rows in (step.matrix[equal], step.matrix[above], -step.matrix[below])
+    ]
+    limits = [step.upper[equal], step.upper[above], -step.lower[below]]
+    kinds = [clarabel.ZeroConeT(int(equal.sum())), clarabel.NonnegativeConeT(int(above.sum() + below.sum()))]
+    if step.cones:
+        blocks.append(-sparse.csr_array(step.cones.matrix))
+        limits.append(step.cones.offset)
+        kinds += [clarabel.SecondOrderConeT(3)] * (len(step.cones.offset) // 3)
+    settings = clarabel.DefaultSettings()
+    for name, value in {"verbose": False, "max_threads": 1, **_PRECISE["CLARABEL"]}.items():
+        setattr(settings, name, value)
+    hessian, matrix = sparse.csc_matrix(np.triu(step.hessian)), sparse.csc_matrix(sparse.vstack(blocks))
+    solution = clarabel.DefaultSolver(
+        hessian, step.gradient, matrix, np.concatenate(limits), kinds, settings
+    ).solve()
+    if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
+        return None
+    duals = np.split(np.array(solution.z), np.cumsum([equal.sum(), above.sum(), below.sum()]))
+    multipliers = np.zeros(len(equal))
+    multipliers[equal] = duals[0]
+    multipliers[above] += duals[1]
+    multipliers[below] -= duals[2]
+    return Move(np.array(solution.x), multipliers, duals[3][::3])
+
+
+@dataclass(frozen=True)
+class CvxpyBackend:
+    """A solver named to CVXPY. `extras` are a user's own constraints on the variable `coefficients`."""
+
+    name: str
+    coefficients: Any = None
+    extras: Sequence[Any] = ()
+
+    @property
+    def has_extras(self) -> bool:
+        return bool(self.extras)
+
+    def solve(self, step: Step) -> Move | None:
+        return solve_as_projection(step, lambda problem: self._project(problem, step))
+
+    def _project(self, problem: Projection, step: Step) -> Move | None:
+        import cvxpy as cp
+
+        z = cp.Variable(len(problem.target))
+        equal = problem.lower == problem.upper
+        sides = [
+            (equal, 1, problem.upper),
+            (np.isfinite(problem.upper) & ~equal, 1, problem.upper),
+            (np.isfinite(problem.lower) & ~equal, -1, problem.lower),
+        ]
+        sides = [side for side in sides if side[0].any()]
+        gaps = [(sign * problem.matrix[rows]) @ z - sign * limit[rows] for rows, sign, limit in sides]
+        constraints = [
+            gap == 0 if side[0] is equal else gap <= 0 for gap, side in zip(gaps, sides, strict=True)
+        ]
+        others = list(self.extras)
+        if self.extras:
+            others.append(self.coefficients == step.origin + (step.directions @ problem.back) @ z)
+        if step.cones:
+            cone, factors = step.cones.in_cvxpy(z, problem.back)
+            others.append(cone)
+        program = cp.Problem(cp.Minimize(cp.sum_squares(z) / 2 - problem.target @ z), constraints + others)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # an inaccurate step is still a step; the audit is the judge
+            try:
+                program.solve(solver=self.name, **_PRECISE.get(self.name, {}))
+            except cp.SolverError:
+                return None
+        if z.value is None:
+            return None
+        multipliers = np.zeros(len(equal))
+        for (rows, sign, _), constraint in zip(sides, constraints, strict=True):
+            multipliers[rows] += sign * constraint.dual_value
+        return Move(
+            z.value, multipliers, np.ravel(cone.dual_value[0]) * factors if step.cones else np.empty(0)
+        )
+
+
+def choose_backend(
+    solver: Any, cones: bool = False, coefficients: Any = None, extras: Sequence[Any] = ()
+) -> Backend:
+    """The back end for a solver's name, checked against what the steps will need."""
+    if solver is None and not extras:
+        return DefaultBackend()
+    import cvxpy as cp
+
+    z = cp.Variable(3)
+    needs = [z >= 1, *extras, *([cp.SOC(z[0], z[1:])] if cones else [])]
+    return CvxpyBackend(
+        capable_solver(solver, cp.Problem(cp.Minimize(cp.sum_squares(z)), needs)), coefficients, extras
+    )
+
+
+def capable_solver(solver: Any, problem: Any) -> str:
+    """CVXPY's name for `solver` (Clarabel if None). SolverError lists the others if it cannot take `problem`."""
+    import cvxpy as cp
+
+    def accepts(name: str) -> bool:
+        try:
+            problem.get_problem_data(name)
+        except cp.SolverError:
+            return False
+        return True
+
+    name = "CLARABEL" if solver is None else str(solver).upper()
+    if accepts(name):
+        return name
+    installed = cp.installed_solvers()
+    reason = "cannot solve this kind of problem" if name in installed else "is not installed"
+    working = ", ".join(filter(accepts, installed))
+    raise SolverError(f"the solver {solver!r} {reason}; these would work: {working}, or None for the default")

@@ -1,0 +1,62 @@
+"""Three-dimensional second-order cones, the form of a positive semidefinite 2 x 2 block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from episplines.inputs import Array
+
+if TYPE_CHECKING:
+    from episplines.solvers.step import Move, Step
+
+
+@dataclass(frozen=True)
+class Cones:
+    """Each three entries (t, u, v) of matrix @ x + offset satisfy hypot(u, v) <= t."""
+
+    matrix: Any
+    offset: Array
+
+    def misses(self, x: Array) -> Array:
+        """How far each cone is from holding at `x`; zero or less where it holds."""
+        t, u, v = (self.matrix @ x + self.offset).reshape(-1, 3).T
+        return np.hypot(u, v) - t
+
+    def rounding(self, x: Array) -> Array:
+        """The size of the terms that add up to each cone's t."""
+        return (abs(self.matrix) @ np.abs(x) + np.abs(self.offset)).reshape(-1, 3).max(axis=1)
+
+    def for_step(self, origin: Array, directions: Array, slack: Array | float = 0.0) -> Cones:
+        """The same cones, widened by `slack`, in y where x = origin + directions @ y."""
+        offset = self.matrix @ origin + self.offset
+        offset[::3] += slack
+        return Cones(sparse.csr_array(self.matrix) @ sparse.csr_array(directions), offset)
+
+    def distance(self, back: Array) -> float:
+        """About how long a z must be for y = back @ z to bring every cone to hold."""
+        return float(np.max(self.misses(np.zeros(len(back))) / self._lengths(self.matrix @ back)))
+
+    def in_cvxpy(self, z: Any, back: Array) -> tuple[Any, Array]:
+        """One CVXPY constraint on z, where y = back @ z, and the factor on each cone's multiplier."""
+        import cvxpy as cp
+
+        matrix = self.matrix @ back
+        factors = 1 / np.maximum(self._lengths(matrix), np.abs(self.offset).reshape(-1, 3).max(axis=1) / 30)
+        rows = np.repeat(factors, 3)
+        t, u, v = ((matrix * rows[:, None])[i::3] @ z + (self.offset * rows)[i::3] for i in range(3))
+        return cp.SOC(t, cp.vstack([u, v])), factors
+
+    @staticmethod
+    def _lengths(matrix: Array) -> Array:
+        return np.linalg.norm(matrix.reshape(len(matrix) // 3, -1), axis=1) + 1e-300
+
+
+def solve_with_cones(step: Step) -> Move | None:
+    """The default back end for a step that has cones."""
+    from episplines.solvers.backends import solve_with_clarabel
+
+    return solve_with_clarabel(step)

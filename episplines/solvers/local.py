@@ -1,0 +1,198 @@
+"""A problem's constraints as one table, and their quadratic model around a point."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import null_space, orth
+
+from episplines.inputs import Array
+from episplines.quadrature import EPS
+from episplines.solvers.backends import Backend
+from episplines.solvers.problem import Point, Problem, Region
+from episplines.solvers.step import Step, inverse_root
+
+_ROUNDING = 16 * EPS
+_LEAST_CURVATURE = 1e-3
+
+
+class Table:
+    """The linear rows, then the smooth constraints. Rows that give way together share a `group`."""
+
+    def __init__(self, problem: Problem, region: Region) -> None:
+        blocks = region.rows
+        counts = [len(block.matrix) for block in blocks]
+        self.splits = np.cumsum(counts, dtype=int)
+        self.matrix = np.concatenate([np.empty((0, len(problem.scale))), *(block.matrix for block in blocks)])
+        self.linear = len(self.matrix)
+        self.lower, self.upper = np.empty((2, self.linear + len(problem.lower)))
+        for block, end, count in zip(blocks, self.splits, counts, strict=True):
+            self.lower[end - count : end], self.upper[end - count : end] = block.lower, block.upper
+        self.lower[self.linear :], self.upper[self.linear :] = problem.lower, problem.upper
+        self.softness = np.concatenate([[block.softness for block in blocks], problem.softness])
+        self.firmness = np.concatenate([np.full(len(blocks), np.inf), problem.firmness])
+        self.group = np.repeat(np.arange(len(self.softness)), counts + [1] * len(problem.lower))
+        self.soft = np.isfinite(self.softness)
+        self.elastic = np.isfinite(self.firmness) & ~self.soft
+        self.rigid = ~(self.soft | self.elastic)[self.group]
+        self.cones = region.cones
+        self.scale = problem.scale
+        self._free = None
+        if region.ties is not None and len(region.ties):
+            ties = region.ties * self.scale
+            self._free = null_space(ties / (np.linalg.norm(ties, axis=1, keepdims=True) + 1e-300), 1e-10)
+        self.directions = np.diag(self.scale) if self._free is None else self.scale[:, None] * self._free
+
+    def tied(self, x: Array) -> Array:
+        """The nearest point that keeps the ties."""
+        return x if self._free is None else self.directions @ (x / self.scale @ self._free)
+
+    def reduce(self, rows: Array) -> Array:
+        """`rows` on x as rows on the step's variables. One that the ties fix becomes exactly zero."""
+        scaled = rows * self.scale
+        if self._free is None:
+            return scaled
+        reduced = scaled @ self._free
+        return reduced * (np.abs(reduced).max(axis=-1) > 1e-11 * np.abs(scaled).max(axis=-1))[..., None]
+
+    def values(self, point: Point) -> Array:
+        """Every row's value."""
+        return np.concatenate([self.matrix @ point.x, point.values])
+
+    def misses(self, values: Array) -> Array:
+        """How far each row lies outside its limits."""
+        return np.maximum(np.maximum(self.lower - values, values - self.upper), 0)
+
+    def worst(self, misses: Array) -> Array:
+        """Each group's largest miss."""
+        worst = np.zeros(len(self.softness))
+        np.maximum.at(worst, self.group, misses)
+        return worst
+
+    def rounding(self, x: Array) -> Array:
+        """The error in each row's value that no step can remove."""
+        sizes = np.abs(self.matrix) @ (np.abs(x) + 1e-2 * self.scale)
+        return np.concatenate([_ROUNDING * sizes, np.full(len(self.lower) - self.linear, 1e-11)])
+
+    def prices(self, level: float) -> tuple[Array, Array]:
+        """Each group's cost for a miss t, as the factors on t and on t^2 / 2. Both grow with `level`."""
+        linear = np.where(self.elastic, level * self.firmness, 0.0)
+        return linear, np.where(self.soft, np.minimum(self.softness, 100 * level), linear)
+
+
+class Trial(NamedTuple):
+    """A step in x, with the row values and the change in the objective that the model expects."""
+
+    change: Array
+    values: Array
+    objective_change: float
+    multipliers: Array
+    cone_multipliers: Array
+
+
+class LocalModel:
+    """The objective to second order and the constraints to first, around `point`."""
+
+    def __init__(self, table: Table, point: Point, multipliers: Array, damping: float) -> None:
+        self.table, self.x, self.values = table, point.x, table.values(point)
+        gradient, jacobian = point.derivatives()
+        self.gradient = gradient @ table.directions
+        self.matrix = table.reduce(np.concatenate([table.matrix, jacobian]))
+        convex, remainder = point.hessians(multipliers[table.linear :])
+        self.hessian = table.directions.T @ convex @ table.directions
+        diagonal = np.diag_indices_from(self.hessian)
+        self.hessian[diagonal] += damping + 1e-13 * self.hessian[diagonal]
+        if remainder is not None:
+            active = (multipliers != 0) & ~table.soft[table.group]
+            remainder = table.directions.T @ remainder @ table.directions
+            self.hessian = _convexified(self.hessian, remainder, self.matrix[active])
+
+    def solve(
+        self, backend: Backend, level: float, elastic: bool, shift: Array | float = 0.0
+    ) -> Trial | None:
+        """The best step. Hard smooth constraints may be missed at a price if `elastic`.
+
+        `shift` is added to the rows' values: the curvature that an earlier trial revealed.
+        """
+        table, size = self.table, len(self.gradient)
+        values = self.values + shift
+        slack = table.rounding(self.x) * (table.lower < table.upper)
+        lower, upper = table.lower - values - slack, table.upper - values + slack
+        giving = table.soft | (table.elastic & elastic)
+        hessian, gradient, matrix, directions = self.hessian, self.gradient, self.matrix, table.directions
+        source = np.arange(len(values))
+        if giving.any():
+            linear, quadratic = (price[giving] for price in table.prices(level))
+            gives = giving[table.group]
+            columns = table.group[:, None] == np.flatnonzero(giving)
+            low, high = gives & np.isfinite(lower), gives & np.isfinite(upper)
+            count, none = len(linear), np.full(len(values), np.inf)
+            matrix = np.block(
+                [
+                    [matrix[~gives], columns[~gives]],
+                    [matrix[low], columns[low]],
+                    [matrix[high], -1.0 * columns[high]],
+                    [np.zeros((count, size))[linear > 0], np.eye(count)[linear > 0]],
+                ]
+            )
+            floors = np.zeros(np.count_nonzero(linear))
+            source = np.concatenate([source[~gives], source[low], source[high]])
+            lower = np.concatenate([lower[~gives], lower[low], -none[high], floors])
+            upper = np.concatenate([upper[~gives], none[low], upper[high], floors + np.inf])
+            hessian = np.diag(np.concatenate([np.zeros(size), quadratic]))
+            hessian[:size, :size] = self.hessian
+            gradient, directions = (
+                np.concatenate([gradient, linear]),
+                np.pad(directions, ((0, 0), (0, count))),
+            )
+        fixed = ~matrix.any(axis=1)
+        if np.any(fixed & ((lower > 1e-7) | (upper < -1e-7))):
+            return None
+        lower[fixed], upper[fixed] = -np.inf, np.inf
+        cones = table.cones and table.cones.for_step(
+            self.x, directions, _ROUNDING * table.cones.rounding(self.x)
+        )
+        move = backend.solve(Step(hessian, gradient, matrix, lower, upper, cones, self.x, directions))
+        if move is None:
+            return None
+        y = move.change[:size]
+        multipliers = np.bincount(source, move.multipliers[: len(source)], len(values))
+        expected = float(self.gradient @ y + y @ self.hessian @ y / 2)
+        return Trial(
+            table.directions @ y, values + self.matrix @ y, expected, multipliers, move.cone_multipliers
+        )
+
+    def restore(self, backend: Backend, point: Point) -> Array | None:
+        """The shortest step from `point` that brings every hard row to its limits; None if none is found."""
+        table = self.table
+        values, slack = table.values(point), table.rounding(point.x) * (table.lower < table.upper)
+        hard = ~table.soft[table.group] & self.matrix.any(axis=1)
+        lower, upper = table.lower - values - slack, table.upper - values + slack
+        for row in np.flatnonzero(table.elastic[table.group]):
+            # These need only be near enough, which keeps facts that repeat each other from clashing.
+            near = min(table.misses(values)[row], 1e-9 / table.firmness[table.group[row]] ** 2)
+            lower[row], upper[row] = lower[row] - near, upper[row] + near
+        cones = table.cones
+        cones = cones and cones.for_step(point.x, table.directions, _ROUNDING * cones.rounding(point.x))
+        rows = self.matrix[hard], lower[hard], upper[hard]
+        move = backend.solve(Step(self.hessian, 0 * self.gradient, *rows, cones, point.x, table.directions))
+        return None if move is None else table.directions @ move.change
+
+
+def _convexified(convex: Array, remainder: Array, active: Array) -> Array:
+    """convex + remainder if that is safely positive definite; else the same along the active constraints.
+
+    Across them the constraints fix the step, so any curvature serves.
+    """
+    if inverse_root((1 - _LEAST_CURVATURE) * convex + remainder) is not None:
+        return convex + remainder
+    back = inverse_root(convex)
+    if back is None:
+        return convex
+    along = np.eye(len(back))
+    if len(active):
+        rows = active @ back
+        across = orth((rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)).T, 1e-8)
+        along -= across @ across.T
+    bends, axes = np.linalg.eigh(along @ back.T @ remainder @ back @ along)
+    forth = convex @ back @ axes
+    return (forth * np.maximum(np.abs(1 + bends), _LEAST_CURVATURE)) @ forth.T
