@@ -122,7 +122,7 @@ class _Matcher:
             *(p.mode for p in facts.peaks if p.mode is not None),
         ]
         self.centres = [(float(centre[0]), _RANGE_WEIGHT) for centre in centres]
-        self.spreads = [(spread, _HINT_WEIGHT) for spread in _implied_spreads(facts)]
+        self.spreads = [(spread, _HINT_WEIGHT) for spread in implied_spreads(facts)]
         if hint:
             self.centres.append((hint[0], _HINT_WEIGHT))
             self.spreads += [(hint[1], _HINT_WEIGHT)] if hint[1] else []
@@ -223,7 +223,8 @@ def _residual(bound: records.StatisticBound, points: Array, shares: Array) -> fl
     )
 
 
-def _implied_spreads(facts: Facts) -> Iterator[float]:
+def implied_spreads(facts: Facts) -> Iterator[float]:
+    """The widths that limits on information, slopes and heights suggest."""
     yield from (bound.upper**-0.5 for bound in facts.informations)
     for bound in facts.derivatives:
         sizes = [abs(limit) for limit in (bound.lower, bound.upper) if 0 < abs(limit) < np.inf]
