@@ -62,6 +62,8 @@ def solve_as_projection(step: Step, project: Callable[[Projection], Any]) -> Mov
     if back is None:
         return None
     matrix, target = step.matrix @ back, -step.gradient @ back
+    if not np.isfinite(matrix.sum() + target.sum()):
+        return None
     norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix)) + 1e-300
     with np.errstate(over="ignore"):
         lower, upper = step.lower / norms, step.upper / norms
@@ -82,7 +84,7 @@ def solve_as_projection(step: Step, project: Callable[[Projection], Any]) -> Mov
         if move is None or not np.isfinite(move.change).all():
             return None
         reached = matrix @ move.change
-        if np.all((reached >= lower) | (lower > -reach)) and np.all((reached <= upper) | (upper < reach)):
+        if not np.any(((reached < lower) & (lower <= -reach)) | ((reached > upper) & (upper >= reach))):
             break
         reach = 10 * np.abs(reached).max()
     multipliers = np.zeros(len(matrix))
