@@ -1,0 +1,132 @@
+"""A 2-D spline with known coefficients."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.interpolate import NdBSpline
+
+from episplines.errors import InputError
+from episplines.inputs import Array, as_count, as_floats
+from episplines.splines.frame import Partial
+from episplines.splines.mesh import Mesh
+from episplines.splines.plane import PlaneBasis
+
+
+class ShearedSpline(NamedTuple):
+    """A SciPy `spline` in u = matrix @ (x - centre). Call it on points x."""
+
+    spline: NdBSpline
+    matrix: Array
+    centre: Array
+
+    def __call__(self, x: Any) -> Array:
+        return self.spline((np.asarray(x) - self.centre) @ self.matrix.T)
+
+
+class Surface:
+    """A solved 2-D epi-spline: call it on (..., 2) points. Past its mesh it follows its tails, or is NaN."""
+
+    def __init__(self, basis: PlaneBasis, coefficients: Array) -> None:
+        self.basis, self.coefficients, self.order = basis, coefficients, basis.order
+        self._twist = coefficients[-1] if basis.twist else 0.0
+        self._table = basis.coefficients(np.append(coefficients[:-1], 0) if basis.twist else coefficients)
+        self._ends = np.array([line.landmarks[[0, -1]] for line in basis.lines]).T
+
+    @property
+    def mesh(self) -> tuple[Mesh, Mesh]:
+        """The two meshes: in x, or in the u of `basis.frame` if that is sheared."""
+        first, second = (Mesh(self._in_x(axis, line.landmarks)) for axis, line in enumerate(self.basis.lines))
+        return first, second
+
+    def _in_x(self, axis: int, u: Array) -> Array:
+        frame = self.basis.frame
+        return frame.centre[axis] + u * frame.inverse[axis, axis] if frame.is_upright else u
+
+    @cached_property
+    def _mirrored(self) -> NdBSpline:
+        """The spline as a function of -u, since SciPy's cells are closed on the other side."""
+        knots = tuple(-line.space.knots[::-1] for line in self.basis.lines)
+        return NdBSpline(knots, self._table[::-1, ::-1].copy(), self.basis.lines[0].space.order)
+
+    def __call__(self, x: Any, derivative: Any = (0, 0)) -> Any:
+        points = read_pairs(x)
+        frame, flat = self.basis.frame, points.reshape(-1, 2)
+        u = frame.to_frame(flat)
+        values = sum(
+            factor * self.in_frame(u, inner) for inner, factor in frame.chain(read_partial(derivative))
+        )
+        # A point on the mesh's edge may round to just outside it.
+        slack = 8 * np.finfo(float).eps * (np.abs(flat) + np.abs(frame.centre)) @ np.abs(frame.matrix.T)
+        closed = np.array([[tail is None for tail in line.tails] for line in self.basis.lines]).T
+        outside = (closed[0] & (u < self._ends[0] - slack)) | (closed[1] & (u > self._ends[1] + slack))
+        return np.where(outside.any(axis=1), np.nan, values).reshape(points.shape[:-1])[()]
+
+    def in_frame(self, u: Array, orders: Partial = (0, 0)) -> Array:
+        """A derivative in u at (m, 2) points u. Past an edge with no tail it keeps its value at the edge."""
+        nearest = np.clip(u, *self._ends)
+        values = self._mirrored(-nearest, nu=orders) * (-1) ** sum(orders)
+        if self.basis.tail_kinds == {"decay"}:
+            outside = np.flatnonzero((nearest != u).any(axis=1))
+            values[outside] = self.basis.product_rows(u[outside], orders).sparse() @ self._table.ravel()
+            return values
+        # Summing the tails one by one keeps the digits that their product would lose far away.
+        growth = np.zeros(len(u))
+        for axis, line in enumerate(self.basis.lines):
+            for side, inside, shapes in line.beyond(u[:, axis], orders[axis]):
+                if orders[axis]:
+                    values[inside] = 0
+                if not orders[1 - axis]:
+                    growth[inside] += shapes[:, 1:] @ (
+                        line.end_rows[side, 1:] @ self._table.take(0, 1 - axis)
+                    )
+        if self._twist and max(orders) < 2:
+            growth += self._twist * u[:, 0] ** (1 - orders[0]) * u[:, 1] ** (1 - orders[1])
+        return values + growth
+
+    def derivative(self, k: Any) -> Callable[[Any], Any]:
+        """The partial derivative, k[0] times along the first axis and k[1] along the second, as a function."""
+        return partial(self, derivative=read_partial(k))
+
+    def gradient(self, x: Any) -> Array:
+        """The gradient at (..., 2) points, in the same shape."""
+        return np.stack([self(x, (1, 0)), self(x, (0, 1))], axis=-1)
+
+    def hessian(self, x: Any) -> Array:
+        """The Hessian at (..., 2) points: (..., 2, 2)."""
+        entries = np.stack([self(x, orders) for orders in ((2, 0), (1, 1), (0, 2))], axis=-1)
+        return entries[..., [[0, 1], [1, 2]]]
+
+    def integral(self, lower: Any, upper: Any) -> float:
+        """The integral over the part of the box between two corners that lies within the mesh."""
+        return float(self.basis.integral(read_pairs(lower), read_pairs(upper)) @ self.coefficients)
+
+    def to_scipy(self) -> NdBSpline | ShearedSpline:
+        """The part on the mesh as a `scipy.interpolate.NdBSpline` in x, wrapped if the mesh is sheared."""
+        frame, lines = self.basis.frame, self.basis.lines
+        knots = tuple(self._in_x(axis, line.space.knots.copy()) for axis, line in enumerate(lines))
+        table = self.basis.coefficients(self.coefficients)
+        spline = NdBSpline(knots, table, lines[0].space.order, extrapolate=False)
+        return spline if frame.is_upright else ShearedSpline(spline, frame.matrix.copy(), frame.centre.copy())
+
+    def __repr__(self) -> str:
+        first, second = self.basis.meshes
+        return f"<Surface of order {self.order!r} on {first.cells} x {second.cells} cells>"
+
+
+def read_pairs(x: Any) -> Array:
+    """Points of the plane, as an array of shape (..., 2)."""
+    points = as_floats(x, "x")
+    if points.shape[-1:] != (2,):
+        raise InputError(f"points must have shape (m, 2), not {points.shape}")
+    return points
+
+
+def read_partial(k: Any) -> Partial:
+    """The orders of a partial derivative."""
+    if np.shape(k) != (2,):
+        raise InputError(
+            f"a derivative in two dimensions needs an order for each axis, like (1, 0), not {k!r}"
+        )
+    return as_count(k[0], "the derivative's order"), as_count(k[1], "the derivative's order")
