@@ -26,10 +26,11 @@ _MOST_LAYOUTS = 5
 class SplineMethod:
     def solve(self, problem: Problem, support: Flow) -> Outcome:
         stated = Integrands(problem.facts.statistics, problem.region)
+        power = 2 if problem.facts.dimension <= 2 else 3  # Sobol points need lighter tails than cubature
         maps, start = fit_likelihood(
             problem.data,
             support,
-            lambda flow: bool(converges(flow, stated, 2).all()),
+            lambda flow: bool(converges(flow, stated, power).all()),
             problem.rng,
             problem.progress,
         )
@@ -44,7 +45,7 @@ class SplineMethod:
             diagnose = partial(raise_if_infeasible, problem.facts, targets, free, rng=problem.rng)
             descent, estimate = project(flow, targets, size, tilt, problem.rng, diagnose)
             flow, tilt = flow.then(descent.maps), descent.tilt[: len(tilt)]
-            steps += descent.steps
+            steps += zip((stack.maps for stack in descent.stacks), descent.costs, strict=True)
             # A density bound can move the mass off the bumps that were laid out for it.
             moved = problem.targets(flow)
             if layout + 1 == _MOST_LAYOUTS or _bumps_hold(problem, moved, flow):

@@ -6,7 +6,7 @@ import daqp
 import numpy as np
 
 from episplines.inputs import Array
-from flowmaps.constraining.stack import Stack
+from flowmaps.constraining.stack import Linearisation, Stack
 from flowmaps.integration.gauge import Estimate, Nodes
 from flowmaps.maps.base import Map
 from flowmaps.targets import Targets
@@ -14,6 +14,8 @@ from flowmaps.targets import Targets
 _LARGEST_RADIUS, _SMALLEST_RADIUS = 0.6, 1e-4
 _DAMPINGS = np.geomspace(1e-9, 1e12, 43)
 _LONGEST_TRIP = 1.0  # the points are drawn afresh after this distance, before their weights grow uneven
+_SHORT_TRIP = 0.02  # after a longer one, a step's share of the noise in Sobol points needs a second look
+_SMALL_MISS = 0.2
 _MOST_STEPS, _PATIENCE = 150, 12
 
 
@@ -23,7 +25,7 @@ class Stalled(Exception):
 
 @dataclass
 class Descent:
-    """The C-steps so far, each with the cost that it left, for a sample of the given `size`.
+    """The C-steps so far, for a sample of the given `size`: their stacks, and the cost that each left.
 
     `tilt` adds up each statistic's pull over the steps. It lets an inequality let go, sets how far a soft
     constraint may miss, and gives the multipliers.
@@ -32,13 +34,16 @@ class Descent:
     targets: Targets
     size: float
     tilt: Array
-    steps: list[tuple[list[Map], float]] = field(default_factory=list)
-    radius: float = _LARGEST_RADIUS
-    slow_steps: int = 0
+    stacks: list[Stack] = field(default_factory=list)
+    costs: list[float] = field(default_factory=list)
+    _radius: float = _LARGEST_RADIUS
+    _steps: int = 0
+    _slow_steps: int = 0
+    _may_amend: bool = False
 
     @property
     def maps(self) -> list[Map]:
-        return [step for maps, _ in self.steps for step in maps]
+        return [step for stack in self.stacks for step in stack.maps]
 
     def residuals(self, values: Array, deviations: Array, tilt: Array) -> Array:
         """How far each statistic is from where it should rest: on its limit, if it is being pulled."""
@@ -47,53 +52,59 @@ class Descent:
         return np.where(tilt == 0, self.targets.misses(relaxed), relaxed - pulled_to)
 
     def run(self, estimate: Estimate, goal: Array) -> tuple[Nodes, Array, bool]:
-        """Step until the residuals are within `goal`. Gives the nodes, the values, and whether they are."""
+        """Step towards residuals within `goal`. Gives the nodes, the values, and whether to believe them."""
         nodes, travelled = estimate.nodes, 0.0
         offset = estimate.values - nodes.reading.values  # the error of these nodes, which short steps keep
         while True:
             values = nodes.reading.values + offset
             residuals = self.residuals(values, nodes.reading.deviations, self.tilt)
-            arrived = bool(np.all(np.abs(residuals) <= goal))
-            if arrived or travelled > _LONGEST_TRIP:
-                return nodes, values, arrived
-            if len(self.steps) >= _MOST_STEPS or self.slow_steps >= _PATIENCE:
+            if travelled > _LONGEST_TRIP:
+                return nodes, values, False
+            if np.all(np.abs(residuals) <= goal):
+                return nodes, values, nodes.reading.dimension <= 2 or travelled < _SHORT_TRIP
+            if self._steps >= _MOST_STEPS or self._slow_steps >= _PATIENCE:
                 raise Stalled
             nodes, length = self._step(nodes, offset, residuals)
             travelled += length
 
     def _step(self, nodes: Nodes, offset: Array, residuals: Array) -> tuple[Nodes, float]:
         values, deviations = nodes.reading.values + offset, nodes.reading.deviations
-        blind = deviations <= 16 * np.spacing(np.abs(values))
-        if (
-            np.any(blind & (np.abs(residuals) > 64 * np.spacing(np.abs(values))))
-            or not np.isfinite(deviations).all()
-        ):
-            raise Stalled
-        # A rare event counts as if its own miss were its spread, or it would drown out all the others.
-        units = np.where(blind, 1 + np.abs(values), np.maximum(deviations, np.abs(residuals) / 30))
-        stack = Stack(nodes, units, np.abs(residuals) / units + (self.tilt != 0))
+        units = _units(values, deviations, residuals)
         before = np.linalg.norm(residuals / units)
-        while self.radius > _SMALLEST_RADIUS:
-            tilt, length = self._best_tilt(stack.kernel, values, deviations, units)
+        # Above two dimensions every layer slows the integration, so a small step amends the last stack.
+        amending = self._may_amend and before < _SMALL_MISS
+        stack = (
+            self.stacks[-1]
+            if amending
+            else Stack.identity(nodes, np.abs(residuals) / units + (self.tilt != 0))
+        )
+        cloud = nodes.cloud.carried_back(stack.maps) if amending else nodes.cloud
+        model = Linearisation(stack, nodes, units)
+        while self._radius > _SMALLEST_RADIUS:
+            tilt, length = self._best_tilt(model.kernel, values, deviations, units)
             change = (tilt - self.tilt) * units
-            maps = stack.maps(change)
-            moved = Nodes(nodes.gauge, nodes.cloud.carried(maps))
-            reached, predicted = moved.reading.values + offset, stack.kernel @ change
+            pulled, predicted = model.pulled(change), model.kernel @ change
+            moved = Nodes(nodes.gauge, cloud.carried(pulled.maps))
+            reached = moved.reading.values + offset
             after = np.linalg.norm(self.residuals(reached, deviations, tilt) / units)
-            surprise = np.linalg.norm((reached - values) / units - predicted) / (
-                np.linalg.norm(predicted) + 1e-300
-            )
-            if after < before or surprise < 0.3:
-                if surprise < 0.5:
-                    self.radius = min(2 * self.radius, _LARGEST_RADIUS)
-                is_slow = after > 0.98 * before and before - after < 0.2 * np.linalg.norm(
-                    predicted
-                ) + 1e-3 * before * (length < 0.1)
-                self.slow_steps = self.slow_steps + 1 if is_slow else 0
-                self.tilt = tilt
-                self.steps.append((maps, 0.5 * np.mean((self.targets.misses(reached) / units) ** 2)))
+            if amending and not after < 0.7 * before:
+                self._may_amend = False
+                return nodes, 0.0
+            promised = np.linalg.norm(predicted)
+            surprise = np.linalg.norm((reached - values) / units - predicted)
+            if after < before or surprise < 0.3 * promised:
+                if surprise < 0.5 * promised:
+                    self._radius = min(2 * self._radius, _LARGEST_RADIUS)
+                is_slow = after > 0.98 * before and before - after < 0.2 * promised + 1e-3 * before * (
+                    length < 0.1
+                )
+                self._slow_steps = self._slow_steps + 1 if is_slow else 0
+                self.tilt, self._steps, self._may_amend = tilt, self._steps + 1, nodes.reading.dimension > 2
+                kept = len(self.stacks) - amending
+                self.stacks[kept:] = [pulled]
+                self.costs[kept:] = [0.5 * np.mean((self.targets.misses(reached) / units) ** 2)]
                 return moved, length
-            self.radius = min(self.radius, length) / 3
+            self._radius = min(self._radius, length) / 3
         raise Stalled
 
     def _best_tilt(
@@ -107,9 +118,18 @@ class Descent:
             damped = kernel + damping * np.eye(len(old))
             new = _pulls(damped + np.diag(give), lower + damped @ old, upper + damped @ old)
             length = np.sqrt(np.abs((new - old) @ kernel @ (new - old)))
-            if length <= self.radius:
+            if length <= self._radius:
                 return new / units, length
         raise Stalled
+
+
+def _units(values: Array, deviations: Array, residuals: Array) -> Array:
+    """Each statistic's spread. A rare event counts by its miss instead, or it would drown out the others."""
+    rounding = np.spacing(np.abs(values))
+    blind = deviations <= 16 * rounding
+    if np.any(blind & (np.abs(residuals) > 64 * rounding)) or not np.isfinite(deviations).all():
+        raise Stalled
+    return np.where(blind, 1 + np.abs(values), np.maximum(deviations, np.abs(residuals) / 30))
 
 
 def _pulls(kernel: Array, lower: Array, upper: Array) -> Array:

@@ -9,13 +9,13 @@ from episplines.errors import SolverError
 from episplines.inputs import Array
 from flowmaps.constraining.descent import Descent, Stalled
 from flowmaps.integration.gauge import Estimate
-from flowmaps.integration.integrate import integrate, pilot_nodes
+from flowmaps.integration.integrate import MOST_POINTS, integrate, pilot_nodes
 from flowmaps.maps.flow import Flow
 from flowmaps.targets import Targets
 
-_ROUGH = 1e-3  # the precision, relative to each statistic's scale, while the density is still travelling
+_ROUGH = 2e-3  # the precision, relative to each statistic's scale, while the density is still travelling
 _MOST_AUDITS = 6
-_MARGIN = 6  # standard errors that fit inside a tolerance
+_MARGIN = 5  # standard errors that fit inside a tolerance
 
 
 def project(
@@ -37,21 +37,19 @@ def project(
     values = nodes.reading.values
     while True:
         scales = nodes.reading.scales
-        allowed = targets.allowances(values, scales)
-        wanted = (
-            allowed
-            if arrived
-            else np.maximum(allowed, _MARGIN * _ROUGH * (scales + np.abs(targets.misses(values))))
-        )
-        estimate = integrate(flow, targets, pilot, np.maximum(wanted, -targets.excess(values)) / _MARGIN, rng)
+        rough = _ROUGH * (scales + np.abs(targets.misses(values)))
+        wanted = np.maximum(targets.allowances(values, scales), -targets.excess(values)) / _MARGIN
+        estimate = integrate(flow, targets, pilot, wanted if arrived else np.maximum(wanted, rough), rng)
         doubts = _doubts(descent, estimate)
         if arrived and np.all(doubts <= 1):
             return descent, estimate
         audits += arrived
         allowed = targets.allowances(estimate.values, estimate.nodes.reading.scales)
-        goal = allowed / 20 if arrived else np.maximum(allowed, 2 * _ROUGH * estimate.nodes.reading.scales)
+        goal = allowed / 20 if arrived else np.maximum(allowed, _ROUGH * estimate.nodes.reading.scales)
         try:
-            if audits > _MOST_AUDITS:
+            if audits > _MOST_AUDITS or (
+                estimate.count >= MOST_POINTS and np.any(estimate.errors > 2 * wanted)
+            ):
                 raise Stalled
             nodes, values, arrived = descent.run(estimate, goal)
         except Stalled:
@@ -65,7 +63,8 @@ def _doubts(descent: Descent, estimate: Estimate) -> Array:
     """Each statistic's miss plus two standard errors, as a multiple of what it is allowed."""
     targets, reading = descent.targets, estimate.nodes.reading
     residuals = np.abs(descent.residuals(estimate.values, reading.deviations, descent.tilt))
-    hard = targets.excess(estimate.values) + 2 * estimate.errors
+    excess = targets.excess(estimate.values)
+    hard = np.maximum(excess + 2 * estimate.errors, np.minimum(excess, 0) + 3 * estimate.errors)
     # What is pulled must also rest near its limit, or it has been pulled further than it need be.
     worst = np.maximum(np.where(np.isinf(targets.weights), hard, 0), residuals / 3)
     return worst / targets.allowances(estimate.values, reading.scales)

@@ -1,7 +1,8 @@
 """The layers of one C-step, and how each statistic responds to their coefficients."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -14,7 +15,7 @@ from flowmaps.maps.base import Map
 from flowmaps.maps.spline import SplineLayer, normal_grams, score_terms, spacing
 
 _LEAST_SLOPE = 0.25
-_STIFFNESS = 1e-3
+_SUPPLE, _STIFF = 1e-3, 2e-2  # Sobol points cannot guide as fine a layer as cubature can
 _ALIGNED = 0.97  # the cosine above which two directions count as one
 _CHUNK = 1 << 15
 
@@ -34,11 +35,12 @@ class _SplineMove:
             starts = np.arange(0, terms.size + 1, terms.shape[1])
             scores = sparse.csc_array((terms.ravel(), indices.ravel(), starts), (len(slopes), len(u)))
             slopes += scores @ weights[:, part].T
-        changes = (
-            _compliance(self.shape[0], True)
-            @ slopes.T.reshape(-1, *self.shape)
-            @ _compliance(self.shape[1], False)
+        stiffness = _SUPPLE if y.shape[1] <= 2 else _STIFF
+        along, across = (
+            _compliance(self.shape[0], True, stiffness),
+            _compliance(self.shape[1], False, stiffness),
         )
+        changes = along @ slopes.T.reshape(-1, *self.shape) @ across
         return slopes.T, changes.reshape(len(weights), -1)
 
     def build(self, change: Array) -> Map:
@@ -60,7 +62,7 @@ class _LinearMove:
 
 
 @cache
-def _compliance(count: int, along: bool) -> Array:
+def _compliance(count: int, along: bool, stiffness: float) -> Array:
     """The inverse of information plus roughness, in one direction.
 
     The roughness is not weighted by the normal, so the tails are stiff: a moment cannot be met by
@@ -70,27 +72,43 @@ def _compliance(count: int, along: bool) -> Array:
         return np.ones((1, 1))
     bends = np.diff(np.eye(count), 2, axis=0)
     gram = normal_grams(count)[along]
-    inverse = np.linalg.inv(gram + _STIFFNESS * bends.T @ bends / spacing(count) ** 3)
+    inverse = np.linalg.inv(gram + stiffness * bends.T @ bends / spacing(count) ** 3)
     return inverse if along else inverse - 1
 
 
+@dataclass(frozen=True, eq=False)
 class Stack:
-    """Layers in the directions on which the statistics depend, linearised about the identity.
+    """The moves of a C-step, each with its coefficients."""
 
-    A pull `tilt` on the statistics, in units of their `deviations`, moves them by `kernel @ tilt`, at
-    a cost in relative entropy of about half of `tilt @ kernel @ tilt`.
+    moves: list[_SplineMove | _LinearMove]
+    coefficients: list[Any]
+
+    @classmethod
+    def identity(cls, nodes: Nodes, urgency: Array) -> "Stack":
+        """Moves in the directions on which the statistics depend, the most urgent first."""
+        moves = _moves(sensitivities(nodes.cloud.y, nodes.reading), urgency)
+        return cls(moves, [0.0] * len(moves))
+
+    @cached_property
+    def maps(self) -> list[Map]:
+        return [move.build(own) for move, own in zip(self.moves, self.coefficients, strict=True)]
+
+
+class Linearisation:
+    """How the statistics, in the given `units`, respond to a change of a stack that is near the identity.
+
+    A pull `tilt` moves them by `kernel @ tilt`, at a cost in relative entropy of half `tilt @ kernel @ tilt`.
     """
 
-    def __init__(self, nodes: Nodes, deviations: Array, urgency: Array) -> None:
-        y, reading = nodes.cloud.y, nodes.reading
-        weights = reading.centred * reading.probabilities / deviations[:, None]
-        self._moves = _moves(sensitivities(y, reading), urgency)
-        responses = [move.respond(y, weights) for move in self._moves]
-        self._changes = [changes for _, changes in responses]
+    def __init__(self, stack: Stack, nodes: Nodes, units: Array) -> None:
+        weights = nodes.reading.centred * nodes.reading.probabilities / units[:, None]
+        responses = [move.respond(nodes.cloud.y, weights) for move in stack.moves]
+        self._stack, self._changes = stack, [changes for _, changes in responses]
         self.kernel = sum(slopes @ changes.T for slopes, changes in responses)
 
-    def maps(self, tilt: Array) -> list[Map]:
-        return [move.build(tilt @ changes) for move, changes in zip(self._moves, self._changes, strict=True)]
+    def pulled(self, tilt: Array) -> Stack:
+        pairs = zip(self._stack.coefficients, self._changes, strict=True)
+        return Stack(self._stack.moves, [own + tilt @ changes for own, changes in pairs])
 
 
 def _moves(matrices: Array, urgency: Array) -> list[_SplineMove | _LinearMove]:
@@ -110,7 +128,7 @@ def _moves(matrices: Array, urgency: Array) -> list[_SplineMove | _LinearMove]:
     for matrix in matrices[np.argsort(-urgency)]:
         values, vectors = np.linalg.eigh(matrix)
         plane = vectors.T[:-3:-1]
-        is_curved = values[-2] > 0.05 * values[-1]
+        is_curved = values[-2] > 0.1 * values[-1]
         if is_curved and all(np.linalg.norm(plane @ old.T, -2) < _ALIGNED for old in planes):
             planes.append(plane)
         ridges += [a for a in plane[: 1 + is_curved] if all(abs(a @ old) < _ALIGNED for old in ridges)]

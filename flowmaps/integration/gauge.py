@@ -41,6 +41,7 @@ class Reading:
     influence: Array
     probabilities: Array
     share_kept: float
+    dimension: int
 
     @cached_property
     def means(self) -> Array:
@@ -56,8 +57,8 @@ class Reading:
 
     @cached_property
     def scales(self) -> Array:
-        """The mean absolute deviations, to which tolerances are relative."""
-        return np.abs(self.centred) @ self.probabilities
+        """What tolerances are relative to: the mean absolute deviations, or above 2-D the standard ones."""
+        return np.abs(self.centred) @ self.probabilities if self.dimension <= 2 else self.deviations
 
     def response(self, scores: Array) -> Array:
         """How the values move when the log density at the points changes by `scores`, (m,) or (m, k)."""
@@ -92,7 +93,7 @@ class Gauge:
         for row in self._nonlinear:
             found = self._statistics[row].measure(self._images, np.tile(probabilities / copies, copies))
             values[row], influence[row] = found.value, self._averaged(found.influence)
-        return Reading(values, influence, probabilities, float(kept.sum() / masses.sum()))
+        return Reading(values, influence, probabilities, float(kept.sum() / masses.sum()), self.x.shape[1])
 
     def check_defined(self) -> None:
         """Raise InputError if a function is NaN at one of the points."""
@@ -121,7 +122,7 @@ class Nodes:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The statistics' values and standard errors, with some of the nodes that gave them."""
+    """The statistics' values and standard errors, from `count` points; and nodes fit for a C-step."""
 
     values: Array
     errors: Array

@@ -13,7 +13,7 @@ _NEAR, _FAR = np.array([0.5, 1, 2, 3, 4, 5.5, 7]), np.array([RADIUS, 14, 20, 28]
 
 
 def tolerance(dimension: int) -> float:
-    """How closely a constraint must hold, relative to its function's mean absolute deviation."""
+    """How closely a constraint must hold, relative to its function's scale: see `Reading.scales`."""
     return 1e-5 if dimension <= 2 else 1e-3
 
 

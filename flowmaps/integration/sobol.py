@@ -1,5 +1,7 @@
 """Scrambled Sobol points in the normal's space: rough work in any dimension, and all work above two."""
 
+from functools import partial
+
 import numpy as np
 from scipy import special
 
@@ -9,6 +11,7 @@ from flowmaps.maps.base import squared_norms
 from flowmaps.maps.flow import Flow
 
 _LEAST_BLOCKS = 8
+_WORKING_POINTS = 1 << 15
 _MOST_ENTRIES = 1 << 23  # of any table held for one block
 
 
@@ -24,7 +27,7 @@ def sobol_nodes(
     """Normal points, widened to see the tails. Sobol's best coordinates go to the frame's first rows."""
     dimension = len(integrands.region.lower)
     z = special.ndtri(sobol_uniforms(count, dimension, rng))
-    y = z * (1 + 0.4 * np.minimum(1, 2 / np.arange(1, dimension + 1)) ** 1.5)
+    y = z * (1 + min(0.4, 1 / dimension))
     masses = np.exp(0.5 * (squared_norms(z) - squared_norms(y)))
     return integrands.nodes(flow, y if frame is None else y @ frame, masses)
 
@@ -44,27 +47,55 @@ def integrate_by_sobol(
 
     The last entry of `wanted` is for the share of the flow's mass that misses the holes.
     """
-    urgency = np.minimum(pilot.reading.deviations / np.maximum(wanted[:-1], 1e-300), 1e6) ** 2
-    frame = np.linalg.eigh(np.tensordot(urgency, sensitivities(pilot.cloud.y, pilot.reading), 1))[1].T[::-1]
-    width = max(len(wanted), len(frame) * len(integrands.region.flips))
+    width = max(len(wanted), pilot.cloud.y.shape[1] * len(integrands.region.flips))
     largest = 1 << int(np.log2(min(_MOST_ENTRIES // width, budget // _LEAST_BLOCKS)))
-    size, blocks = min(1 << 12, largest), []
-    while True:
-        nodes = sobol_nodes(flow, integrands, size, rng, frame)
-        blocks.append(np.append(nodes.reading.values, nodes.reading.share_kept))
-        if len(blocks) < _LEAST_BLOCKS:
-            continue
-        errors = np.std(np.subtract(blocks, blocks[0]), axis=0, ddof=1) / np.sqrt(len(blocks))
-        shortfall = np.max(errors / np.maximum(wanted, 1e-300))
-        if not shortfall > 1 or size * len(blocks) >= budget:
-            values = np.mean(blocks, axis=0)
-            return Estimate(
-                values[:-1], errors[:-1], values[-1], _first(nodes, integrands), size * len(blocks)
-            )
-        if size < largest and shortfall > 1.3:
-            size, blocks = min(size << int(np.ceil(1.3 * np.log2(min(shortfall, 1e3)))), largest), []
+    trials = [
+        _Blocks(flow, integrands, frame, min(1 << 12, largest), rng) for frame in _frames(pilot, wanted)
+    ]
+    blocks = min(trials, key=lambda trial: trial.shortfall(wanted))
+    while (shortfall := blocks.shortfall(wanted)) > 1 and blocks.count < budget:
+        if blocks.size < largest and shortfall > 1.4:
+            # The error falls like the count to a power between -1/2 and -1.
+            size = blocks.size << int(np.round(1.5 * np.log2(min(shortfall, 1e3))))
+            blocks = _Blocks(flow, integrands, blocks.frame, min(size, largest), rng)
+        else:
+            blocks.add()
+    values = np.mean(blocks.values, axis=0)
+    nodes = sobol_nodes(flow, integrands, min(_WORKING_POINTS, largest), rng, blocks.frame)
+    return Estimate(values[:-1], blocks.errors[:-1], values[-1], nodes, blocks.count)
 
 
-def _first(nodes: Nodes, integrands: Integrands) -> Nodes:
-    part = slice(1 << 14)
-    return integrands.nodes_at(nodes.gauge.x[part], nodes.cloud.y[part], nodes.cloud.weights[part])
+def _frames(pilot: Nodes, wanted: Array) -> list[Array]:
+    """The axes, which suit sums of functions of a few each; and the directions on which most depends."""
+    urgency = np.minimum(pilot.reading.deviations / np.maximum(wanted[:-1], 1e-300), 1e6) ** 2
+    matrix = np.tensordot(urgency, sensitivities(pilot.cloud.y, pilot.reading), 1)
+    axes = np.eye(len(matrix))[np.argsort(-np.diag(matrix))]
+    return [axes, np.linalg.eigh(matrix)[1].T[::-1]] if len(matrix) > 2 else [axes]
+
+
+class _Blocks:
+    """Independent scrambles of one size, of which only the values are kept."""
+
+    def __init__(
+        self, flow: Flow, integrands: Integrands, frame: Array, size: int, rng: np.random.Generator
+    ) -> None:
+        self._draw = partial(sobol_nodes, flow, integrands, size, rng, frame)
+        self.frame, self.size = frame, size
+        self.values: list[Array] = []
+        for _ in range(_LEAST_BLOCKS):
+            self.add()
+
+    def add(self) -> None:
+        reading = self._draw().reading
+        self.values.append(np.append(reading.values, reading.share_kept))
+
+    @property
+    def count(self) -> int:
+        return self.size * len(self.values)
+
+    @property
+    def errors(self) -> Array:
+        return np.std(self.values, axis=0, ddof=1) / np.sqrt(len(self.values))
+
+    def shortfall(self, wanted: Array) -> float:
+        return np.max(self.errors / np.maximum(wanted, 1e-300))

@@ -60,14 +60,11 @@ def _candidates(
     data: Cloud, before: Flow, admissible: Admissible, rng: np.random.Generator
 ) -> dict[Start, list[Map]]:
     """Each start that differs from whitening, with the heaviest tails it is allowed."""
-    # A power law in log x has no mean, whatever its index.
-    indices = () if any(type(step) is Log for step in before.maps) else TAIL_INDICES
+    logged = frozenset(int(step.axis) for step in before.maps if isinstance(step, Log))
     fitted = {}
     for plain in STARTS:
-        if plain.by_axis and data.y.shape[1] == 1:
-            continue
-        for index in (*indices, np.inf) if plain.by_axis or plain.model == "Student t" else (np.inf,):
-            start = replace(plain, least_index=index)
+        for index in TAIL_INDICES if plain.model == "Student t" else TAIL_INDICES[:1]:
+            start = replace(plain, least_index=index, logged=logged)
             maps = start.fit(data, rng)
             if maps is None:
                 break

@@ -16,10 +16,11 @@ from flowmaps.likelihood.mixtures import fit_mixture
 from flowmaps.likelihood.scaling import student_whitening, whitening
 from flowmaps.maps.base import Map, squared_norms
 from flowmaps.maps.flow import Cloud
-from flowmaps.maps.tails import StudentTails
+from flowmaps.maps.tails import Asinh, StudentTails
 
 TAIL_INDICES = (1.0, 1.5, 2.5, 3.5, 5.0, 7.0, 10.0, 15.0, 30.0)
 _LIGHTEST_INDEX = 100.0
+_TAIL_POINTS = 20_000
 _TAIL_PRICE = 3.0  # nats that heavy tails must gain over normal ones
 
 
@@ -27,53 +28,69 @@ _TAIL_PRICE = 3.0  # nats that heavy tails must gain over normal ones
 class Start:
     """A joint model, fitted after each axis has been normalised alone if `by_axis`.
 
-    Power-law tails are given an index of at least `least_index`; infinity rules them out.
+    A Student t is given a tail index of at least `least_index`. The `logged` axes get no long tails,
+    which in log x would leave x without a mean.
     """
 
     model: str
     by_axis: bool = False
-    least_index: float = np.inf
+    least_index: float = 1.0
+    logged: frozenset[int] = frozenset()
 
     def __str__(self) -> str:
         return f"{self.model} after marginals" if self.by_axis else self.model
 
     def fit(self, data: Cloud, rng: np.random.Generator) -> list[Map] | None:
-        marginals = _marginals(data, self.least_index, rng) if self.by_axis else []
+        marginals = _marginals(data, self, rng) if self.by_axis else []
         if marginals is None:
             return None
-        joint = MODELS[self.model](data.carried(marginals), self.least_index, rng)
+        joint = MODELS[self.model](data.carried(marginals), self, rng)
         return None if joint is None else marginals + joint
 
 
-def _normal(data: Cloud, least_index: float, rng: np.random.Generator) -> list[Map]:
+def _normal(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map]:
     return [whitening(data)]
 
 
-def _turned(data: Cloud, least_index: float, rng: np.random.Generator) -> list[Map] | None:
+def _turned(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
     """Layers in searched directions, before any along the axes can disturb what lies askew to them."""
     scaling = whitening(data)
     layers = grow(data.carried([scaling]), [searched_pairs], rng)
     return [scaling, *layers] if layers else None
 
 
-def _unturned(data: Cloud, least_index: float, rng: np.random.Generator) -> list[Map] | None:
+def _unturned(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
     """No decorrelation, which would blend columns that depend on one another pair by pair."""
     scaling = whitening(data, decorrelate=False)
     return None if data.y.shape[1] < 3 or np.allclose(scaling.matrix, whitening(data).matrix) else [scaling]
 
 
-def _student(data: Cloud, least_index: float, rng: np.random.Generator) -> list[Map] | None:
+def _student(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
+    if start.logged:
+        return None
     scaling = student_whitening(data)
-    tails = _tails(data.carried([scaling]), np.arange(data.y.shape[1]), least_index)
-    return None if tails is None else [scaling, tails]
+    scaled, size = data.carried([scaling]), data.weights.sum()
+
+    def tails(log_spread: float) -> StudentTails:
+        logs = np.log1p(squared_norms(scaled.y) / np.exp(log_spread))
+        index = np.clip(data.y.shape[1] * size / (data.weights @ logs), start.least_index, _LIGHTEST_INDEX)
+        return StudentTails(np.asarray(index), np.exp(np.asarray(log_spread)))
+
+    best = optimize.minimize_scalar(
+        lambda log_spread: -scaled.carried([tails(log_spread)]).log_likelihood(),
+        bounds=(-3, 8),
+        options={"xatol": 0.01},
+    )
+    gain = -best.fun - data.carried([whitening(data)]).log_likelihood()
+    return [scaling, tails(best.x)] if gain > _TAIL_PRICE else None
 
 
-def _mixture(data: Cloud, least_index: float, rng: np.random.Generator) -> list[Map] | None:
+def _mixture(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
     mixture = fit_mixture(data, rng)
     return None if mixture is None else [mixture]
 
 
-MODELS: dict[str, Callable[[Cloud, float, np.random.Generator], list[Map] | None]] = {
+MODELS: dict[str, Callable[[Cloud, Start, np.random.Generator], list[Map] | None]] = {
     "normal": _normal,
     "Student t": _student,
     "Gaussian mixture": _mixture,
@@ -83,35 +100,37 @@ MODELS: dict[str, Callable[[Cloud, float, np.random.Generator], list[Map] | None
 
 STARTS = (
     *(Start(model) for model in MODELS),
-    *(Start(model, by_axis=True) for model in ("normal", "Student t", "Gaussian mixture")),
+    *(Start(model, by_axis=True) for model in ("normal", "Gaussian mixture")),
 )
 
 
-def _marginals(data: Cloud, least_index: float, rng: np.random.Generator) -> list[Map] | None:
-    dimension = data.y.shape[1]
-    found = (_tails(data, np.array([axis]), least_index) for axis in range(dimension))
-    tails: list[Map] = [step for step in found if step is not None]
-    layers = grow(data.carried(tails), [single_axes], rng)
-    return tails + layers or None
+def _marginals(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
+    axes = (axis for axis in range(data.y.shape[1]) if axis not in start.logged)
+    tails: list[Map] = [step for axis in axes if (step := _long_tails(data, axis))]
+    if tails:
+        tails.append(whitening(data.carried(tails), decorrelate=False))
+    return tails + grow(data.carried(tails), [single_axes], rng) or None
 
 
-def _tails(data: Cloud, axes: Array, least_index: float) -> StudentTails | None:
-    """The most likely power-law tails for centred data, if they beat normal ones."""
-    if np.isinf(least_index):
-        return None
-    part = Cloud.at(data.y[:, axes], data.weights)
-    squares, size = squared_norms(part.y), data.weights.sum()
+def _long_tails(data: Cloud, axis: int) -> Asinh | None:
+    """The most likely Johnson map for one standardised axis, if it beats leaving the axis alone."""
+    x, shares = data.y[:_TAIL_POINTS, axis], data.weights[:_TAIL_POINTS] / data.weights[:_TAIL_POINTS].sum()
 
-    def with_spread(log_spread: float, on: Array) -> StudentTails:
-        index = len(axes) * size / (data.weights @ np.log1p(squares / np.exp(log_spread)))
-        index = np.clip(index, least_index, _LIGHTEST_INDEX)
-        return StudentTails(on.astype(float), np.asarray(index), np.asarray(np.exp(log_spread)))
+    def loss(parameters: Array) -> tuple[float, Array]:
+        """Minus the profile log-likelihood, and its gradient in the centre and the log of the scale."""
+        offset, scale = x - parameters[0], np.exp(parameters[1])
+        u, radius = np.arcsinh(offset / scale), np.hypot(offset, scale)
+        u -= shares @ u
+        variance = shares @ u**2
+        pull = u / variance / radius
+        gradient = np.array([-pull - offset / radius**2, (scale / radius) ** 2 - pull * offset]) @ shares
+        return 0.5 * np.log(variance) + shares @ np.log(radius), gradient
 
-    def loss(log_spread: float) -> float:
-        return -part.carried([with_spread(log_spread, np.arange(len(axes)))]).log_likelihood()
-
-    best = optimize.minimize_scalar(loss, bounds=(-3, 8), options={"xatol": 0.01})
-    normal_loss = (
-        0.5 * size * len(axes) * np.log(2 * np.pi * np.e * (data.weights @ squares) / size / len(axes))
+    # The scale has a floor, or the short tail of skewed data would end in a cliff.
+    best = optimize.minimize(loss, np.zeros(2), jac=True, bounds=[(-4, 4), (np.log(0.4), 4)], tol=1e-5)
+    gain = data.weights.sum() * (0.5 * np.log(shares @ (x - shares @ x) ** 2) - best.fun)
+    return (
+        Asinh(*map(np.asarray, (float(axis), best.x[0], np.exp(best.x[1]))))
+        if gain > 2 * _TAIL_PRICE
+        else None
     )
-    return with_spread(best.x, axes) if best.fun + _TAIL_PRICE < normal_loss else None

@@ -29,6 +29,12 @@ def squared_norms(y: Array) -> Array:
     return np.einsum("...j,...j->...", y, y)
 
 
+def with_column(points: Array, axis: Array, column: Array) -> Array:
+    points = points.copy()
+    points[:, int(axis)] = column
+    return points
+
+
 def normal_logpdf(y: Array) -> Array:
     """The log density of the standard normal, the target of every flow."""
     return -0.5 * (squared_norms(y) + y.shape[-1] * np.log(2 * np.pi))

@@ -61,6 +61,12 @@ class Cloud:
         y, change = Flow(tuple(maps)).forward(self.y)
         return replace(self, y=y, log_jacobian=self.log_jacobian + change)
 
+    def carried_back(self, maps: Iterable[Map]) -> Self:
+        """The cloud as it was before these, its latest maps."""
+        flow = Flow(tuple(maps))
+        y = flow.inverse(self.y)
+        return replace(self, y=y, log_jacobian=self.log_jacobian - flow.forward(y)[1])
+
     def rows(self, rows: Array | slice) -> "Cloud":
         return Cloud(self.y[rows], self.weights[rows], self.log_jacobian[rows])
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from episplines.inputs import Array
-from flowmaps.maps.base import Map, normal_logpdf
+from flowmaps.maps.base import Map, normal_logpdf, with_column
 
 # A bound itself would go to infinity, so it stands for the point this fraction of the scale inside.
 _INSIDE = 1e-6
@@ -30,11 +30,11 @@ class _HalfLine(Map):
     def forward(self, x: Array) -> tuple[Array, Array]:
         t = (x[:, int(self.axis)] - self.bound) / self.scale
         u, log_slope = self._stretch(np.where(t == 0, _INSIDE, t))
-        return _with_column(x, self.axis, np.sign(self.scale) * u), log_slope - np.log(np.abs(self.scale))
+        return with_column(x, self.axis, np.sign(self.scale) * u), log_slope - np.log(np.abs(self.scale))
 
     def inverse(self, y: Array) -> Array:
         t = self._shrink(np.sign(self.scale) * y[:, int(self.axis)])
-        return _with_column(y, self.axis, self.bound + self.scale * t)
+        return with_column(y, self.axis, self.bound + self.scale * t)
 
 
 class Log(_HalfLine):
@@ -91,12 +91,12 @@ class _Interval(Map):
         above, below = x[:, int(self.axis)] - self.lower, self.upper - x[:, int(self.axis)]
         t = np.minimum(above, below) / width
         u, log_slope = self._stretch(np.where(t == 0, _INSIDE, t))
-        return _with_column(x, self.axis, np.where(above < below, u, -u)), log_slope - np.log(width)
+        return with_column(x, self.axis, np.where(above < below, u, -u)), log_slope - np.log(width)
 
     def inverse(self, y: Array) -> Array:
         u = y[:, int(self.axis)]
         inset = (self.upper - self.lower) * self._shrink(-np.abs(u))
-        return _with_column(y, self.axis, np.where(u < 0, self.lower + inset, self.upper - inset))
+        return with_column(y, self.axis, np.where(u < 0, self.lower + inset, self.upper - inset))
 
 
 class Logit(_Interval):
@@ -118,9 +118,3 @@ class Probit(_Interval):
 
     def _shrink(self, u: Array) -> Array:
         return special.ndtr(u)
-
-
-def _with_column(points: Array, axis: Array, column: Array) -> Array:
-    points = points.copy()
-    points[:, int(axis)] = column
-    return points

@@ -18,7 +18,7 @@ from flowmaps.maps.mixture import Rosenblatt
 from flowmaps.maps.radial import Arctan, Compact, Erf
 from flowmaps.maps.spline import SplineLayer
 from flowmaps.maps.support import ExponentialScore, Log, Logit, Probit, Softplus
-from flowmaps.maps.tails import StudentTails
+from flowmaps.maps.tails import Asinh, StudentTails
 from flowmaps.problem import History
 from flowmaps.region import Region
 from flowmaps.results import plots
@@ -26,6 +26,7 @@ from flowmaps.results import plots
 _MAPS = (
     Affine,
     Arctan,
+    Asinh,
     Compact,
     Erf,
     ExponentialScore,
