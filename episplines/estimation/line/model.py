@@ -12,6 +12,8 @@ from episplines.constraints.facts import Facts
 from episplines.densities.report import Report
 from episplines.densities.spline import SplineDensity
 from episplines.errors import InputError, SolverError
+from episplines.estimation.conflicts.evidence import weigh_evidence
+from episplines.estimation.conflicts.refusal import refuse_if_blocked, refuse_if_proven
 from episplines.estimation.line import admissible
 from episplines.estimation.line.attempt import Attempt, Result
 from episplines.estimation.line.guide import Guide, moments, rough_guide
@@ -184,7 +186,13 @@ class LineModel:
 
     def search(self, backend: Backend) -> list[Result]:
         """The results of ever finer attempts, up to the first that passes."""
-        results = [self.first_attempt.run(backend)]
+        try:
+            results = [self.first_attempt.run(backend)]
+        except InputError:  # facts that contradict each other can seem to fix no scale
+            refuse_if_proven(self.facts)
+            raise
+        if not results[0].passed:
+            refuse_if_proven(self.facts)
         fixed_basis = self.options.is_plain or backend.has_extras
         while not results[-1].passed and not fixed_basis and len(results) < _LEVELS:
             results.append(self._attempt(self._reconciled_guide, len(results)).run(backend))
@@ -197,6 +205,7 @@ class LineModel:
         if self.options.smoothing == 0 and self.sample and not self.facts.families:
             self._check_attained(result)
         if not (result.density and result.audit and result.passed):
+            refuse_if_blocked(self.facts, self.guide.frame, self._probe)
             raise SolverError(f"the solver {backend.name} could not fit this density: {result.complaint()}")
         density = result.density
         multipliers = result.program.multipliers(result.region, result.solution)
@@ -207,7 +216,19 @@ class LineModel:
             **self.notes,
         }
         density.report = Report(result.audit.entries(density, self.facts, multipliers), details)
+        weigh_evidence(self, density, multipliers)
         return density
+
+    def restated(self, constraints: Any) -> "LineModel":
+        """An automatic fit of the same observations under other constraints."""
+        other = LineModel(None, constraints, Options(None, None, None, None), None, None, None)
+        other.sample, other.uses_likelihood = self.sample, bool(self.sample and other.facts.families)
+        return other
+
+    def _probe(self, constraints: list[Any], guide: Guide, level: int) -> Result:
+        other = self.restated(constraints)
+        other.sample, other.uses_likelihood = None, False
+        return other._attempt(guide, level).run(DefaultBackend())
 
     def _describe(self, density: SplineDensity) -> dict[str, Any]:
         if self.facts.families:

@@ -1,0 +1,1 @@
+"""Explaining why constraints cannot hold together, in any dimension."""

@@ -1,0 +1,86 @@
+"""Warning that the data speak against a constraint: a likelihood-ratio test, in any dimension."""
+
+import inspect
+import traceback
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scipy.special import chdtri
+
+from episplines.constraints import records
+from episplines.constraints.facts import Facts, names, sources
+from episplines.errors import DataConflictWarning, InfeasibleError, InputError, SolverError
+
+_LEVEL = 1e-4
+"""Far below the 1% of false alarms that is promised, since a constrained fit is no exact maximum."""
+_MOST_REFITS = 8
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """A finished fit of `size` observations, on trial.
+
+    `multipliers` holds the facts that bind. `freedom` is the number of parameters that a fit without
+    constraints would use. `refit` gives the log-likelihood of the same data, fitted under other constraints.
+    """
+
+    facts: Facts
+    multipliers: Mapping[records.Fact, float]
+    size: float
+    freedom: float
+    refit: Callable[[list[Any]], float]
+
+    @property
+    def suspects(self) -> list[Any]:
+        """The hard constraints that shaped the fit."""
+        binding = [fact for fact in self.multipliers if fact.weight is None]
+        return sources(self.facts.families, self.facts.symmetries, binding)
+
+    def allowance(self, constraints: list[Any]) -> float:
+        """The log-likelihood that these constraints can cost by chance, if they are true."""
+        integrals = sources(self.facts.statistics)
+        numbers = sum(any(constraint is integral for integral in integrals) for constraint in constraints)
+        freedom = numbers + max(self.freedom - 2, 2) * (numbers < len(constraints))
+        return float(chdtri(freedom, _LEVEL)) / 2 * (1 + 3 / self.size)
+
+    def warn_if_rejected(self, log_likelihood: float | None) -> None:
+        """Warn if the fit's `log_likelihood` (None: refit it) is far below that with only the support known."""
+        facts, suspects = self.facts, self.suspects
+        log_likelihood = self._try(list(facts.constraints)) if log_likelihood is None else log_likelihood
+        boxes = [
+            box for box in (*facts.supports, *facts.exclusions) if not any(box.source is s for s in suspects)
+        ]
+        setting = sources(boxes, facts.jumps, facts.lattices)
+        free = self._try(setting)
+        if free is None or log_likelihood is None or not free - log_likelihood > self.allowance(suspects):
+            return
+        stated = len(facts.constraints) - len(setting)
+        losses = {}
+        for index, suspect in enumerate(suspects[:_MOST_REFITS]):
+            alone = log_likelihood if stated == 1 else self._try([*setting, suspect])
+            if alone is not None and free - alone > self.allowance([suspect]):
+                losses[index] = free - alone
+        if losses:
+            _warn(names(suspects[index] for index in losses), max(losses.values()))
+        elif all(fact.weight is None for fact in self.multipliers):  # or else a soft fact may be the cause
+            _warn(names(suspects) + " taken together" * (len(suspects) > 1), free - log_likelihood)
+
+    def _try(self, constraints: list[Any]) -> float | None:
+        try:
+            return self.refit(constraints)
+        except (InfeasibleError, InputError, SolverError):  # a question that the user never asked
+            return None
+
+
+def _warn(culprits: str, loss: float) -> None:
+    message = (
+        f"the data speak strongly against {culprits}, at a cost of {loss:.3g} in log-likelihood. The fit meets "
+        "every constraint all the same; check the fact and the data's units, or loosen it"
+    )
+    package = str(Path(__file__).parents[1])
+    callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    users_line = next((depth for depth, file in enumerate(callers, 1) if not file.startswith(package)), 1)
+    warnings.warn(message, DataConflictWarning, stacklevel=users_line)

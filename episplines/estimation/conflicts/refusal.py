@@ -1,0 +1,90 @@
+"""When a 1-D fit fails: raising InfeasibleError if, and only if, the constraints are to blame."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linprog
+
+from episplines.constraints.conflicts.explanation import Proof, raise_if_proven
+from episplines.constraints.facts import Facts, sources
+from episplines.estimation.conflicts.proof import LineProver
+from episplines.estimation.conflicts.rows import hard
+from episplines.estimation.line.attempt import Result
+from episplines.estimation.line.guide import Guide
+from episplines.estimation.line.reference import reference_guide
+from episplines.solvers.local import Table
+from episplines.solvers.problem import Outcome
+
+_ENOUGH_PROGRAMS = 150
+_CLEAR_MISS = 1e-3
+_LP_INFEASIBLE = 2
+
+Probe = Callable[[list[Any], Guide, int], Result]
+"""Fits some constraints without data, by the default solver, from a guide and at a level of refinement."""
+
+
+def refuse_if_proven(facts: Facts) -> None:
+    """Raise InfeasibleError if linear programs prove that no density at all meets the facts."""
+    prover = LineProver()
+    raise_if_proven(facts.constraints, prover, is_spent=lambda: prover.programs > _ENOUGH_PROGRAMS)
+
+
+def refuse_if_blocked(facts: Facts, frame: tuple[float, float], probe: Probe) -> None:
+    """Raise InfeasibleError if facts beyond those programs leave a miss that nothing shrinks.
+
+    The miss must be the solver's converged answer, from two starts, and on three ever finer meshes.
+    """
+
+    def prove(constraints: list[Any]) -> Proof | None:
+        some = Facts.collect(constraints, 1)
+        if not _needs_solver(some) or not _splines_suffice(some):
+            return None
+        matched, plain = (reference_guide(of, frame) for of in (some, some.without_integrals()))
+        misses: list[float] = []
+        for level, guide in enumerate((matched, plain, matched)):
+            misses.append(_settled_miss(probe(constraints, guide, level)))
+            if misses[-1] < _CLEAR_MISS:
+                return None
+        return Proof(misses[-1]) if misses[-1] > 0.9 * max(misses) else None
+
+    # A failed search for a mode proves nothing, and without it the rest can only be easier.
+    unsure = sources([peak for peak in facts.peaks if peak.mode is None])
+    constraints = [constraint for constraint in facts.constraints if not any(constraint is c for c in unsure)]
+    remark = " The evidence is numerical: the nearest miss is the same from two starts and on finer meshes."
+    raise_if_proven(constraints, prove, digits=2, is_spent=lambda: True, remark=remark)
+
+
+def _needs_solver(facts: Facts) -> bool:
+    """Whether some fact says more than the linear programs can hear. If none does, the solver failed."""
+    curved = [bound for bound in facts.derivatives if bound.order == 2 and bound.of_log]
+    return bool(hard([*curved, *facts.families, *facts.informations, *facts.divergences]))
+
+
+def _splines_suffice(facts: Facts) -> bool:
+    """Whether refinement can reach every density. It never changes a tail's form, which some facts test."""
+    endless = np.isinf([facts.lower[0], facts.upper[0]]).any()
+    about_tails = facts.tails or any(not envelope.constant for envelope in hard(facts.envelopes))
+    return bool(facts.families) or not (endless and about_tails)
+
+
+def _settled_miss(result: Result) -> float:
+    """How far the hard facts are missed where the solver came to rest; zero if it did not."""
+    program, solution = result.program, result.solution
+    if solution.outcome is not Outcome.BLOCKED:
+        return 0.0
+    table = Table(program, result.region)
+    if solution.steps:
+        return float(table.worst(table.misses(table.values(solution.point)))[table.elastic].sum())
+    return float(_rows_clash(table))
+
+
+def _rows_clash(table: Table) -> bool:
+    """Whether a second solver agrees that not even a first step exists, on the shapes' rows alone."""
+    rigid = table.rigid[: table.linear]
+    matrix = table.reduce(table.matrix[rigid])
+    sizes = np.tile(np.abs(matrix).max(axis=1, initial=0) + 1e-300, 2)
+    limits = np.concatenate([table.upper[: table.linear][rigid], -table.lower[: table.linear][rigid]]) / sizes
+    rows, finite = np.vstack([matrix, -matrix]) / sizes[:, None], np.abs(limits) < 1e15
+    found = linprog(np.zeros(rows.shape[1]), rows[finite], limits[finite], bounds=(None, None))
+    return found.status == _LP_INFEASIBLE
