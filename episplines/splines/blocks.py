@@ -115,7 +115,7 @@ def axis_conditions(
 def _kink_conditions(
     basis: PlaneBasis, derivative: int, direction: Array, limits: tuple[float, float], region: Box
 ) -> Iterator[Bounds]:
-    """Where the derivative below jumps across an edge, this one is infinite: only an open limit permits it."""
+    """Where the derivative below jumps at an edge, this one is infinite: only an open limit permits it."""
     low, high = basis.frame.box(*region)
     for axis in np.flatnonzero(direction):
         line, other = basis.lines[axis], 1 - axis

@@ -85,8 +85,17 @@ class Surface:
             growth += self._twist * u[:, 0] ** (1 - orders[0]) * u[:, 1] ** (1 - orders[1])
         return values + growth
 
+    def on_grid(self, axes: tuple[Array, Array]) -> Array:
+        """The values on a grid in u, as a matrix."""
+        first, second = (line.rows(at) for line, at in zip(self.basis.lines, axes, strict=True))
+        if self.basis.tail_kinds == {"decay"}:
+            return first @ self._table @ second.T
+        near = [line.rows(np.clip(at, *ends)) for line, at, ends in zip(self.basis.lines, axes, self._ends.T, strict=True)]
+        growth = np.add.outer((first - near[0]) @ self._table[:, 0], (second - near[1]) @ self._table[0])
+        return near[0] @ self._table @ near[1].T + growth + self._twist * np.outer(*axes)
+
     def derivative(self, k: Any) -> Callable[[Any], Any]:
-        """The partial derivative, k[0] times along the first axis and k[1] along the second, as a function."""
+        """The partial derivative, of order k[0] in the first axis and k[1] in the second, as a function."""
         return partial(self, derivative=read_partial(k))
 
     def gradient(self, x: Any) -> Array:

@@ -80,7 +80,7 @@ def test_slope_curvature_peak_symmetry_and_a_moving_floor():
     assert fit(GRID, 1).max() == pytest.approx(2, abs=1e-2)
     assert fit(GRID, 2).min() == pytest.approx(-3, rel=1e-6)
     slopes = closest(s, x, y, [es.Unimodal(1.3)])(GRID, 1)
-    assert (slopes * np.sign(1.3 - GRID)).min() > -1e-7
+    assert (slopes * np.sign(1.3 - GRID)).min() > -1e-6  # the solver's 1e-8, on rows of size 1 / width
     fit = closest(s, x, y, [es.Symmetric(0.25)])
     np.testing.assert_allclose(fit(GRID[:2400]), fit(0.5 - GRID[:2400]), atol=1e-7)
     gap = closest(s, x, y, [es.DensityBound(at_least=np.sin)])(GRID) - np.sin(GRID)
