@@ -1,6 +1,7 @@
 """The audit's own adaptive quadrature in one dimension."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +15,15 @@ from episplines.quadrature import cover, gauss, remainders, resolve
 _TOLERANCE = 1e-10
 
 
-def fact_landmarks(facts: Facts) -> Array:
-    """The finite points at which a 1-D fact has a kink, an end or some of its weight."""
-    boxes = [
-        *facts.exclusions,
-        *(shape.region for shape in (*facts.derivatives, *facts.peaks, *facts.envelopes)),
-    ]
+def fact_landmarks(facts: Facts, with_references: bool = True) -> Array:
+    """The finite points at which a 1-D fact has a kink or an end, or its reference has some weight."""
+    shapes: list[Any] = [*facts.derivatives, *facts.peaks, *facts.envelopes]
+    boxes = [*facts.exclusions, *(shape.region for shape in shapes)]
     marks = np.concatenate(
         [
             [jump.at for jump in facts.jumps],
             *(statistic.kinks[:, 1] / statistic.kinks[:, 0] for statistic in facts.statistics),
-            *(divergence.landmarks[:, 0] for divergence in facts.divergences),
+            *(divergence.landmarks[:, 0] for divergence in facts.divergences if with_references),
             *(np.concatenate([box.lower, box.upper]) for box in boxes),
             *(peak.mode for peak in facts.peaks if peak.mode is not None),
         ]
@@ -48,7 +47,7 @@ def survey_line(
         log_density = density.logpdf(x)
         values = np.zeros((1 + len(integral_facts) + len(facts.envelopes), len(x)))
         values[0] = np.exp(log_density)
-        alive = values[0] > 0
+        alive, allowed = values[0] > 0, facts.allows(x[:, None])
         points, pdf, rows = x[alive, None], values[0, alive], iter(values[1:])
         with np.errstate(over="ignore", invalid="ignore"):
             for statistic in facts.statistics:
@@ -57,7 +56,7 @@ def survey_line(
                 assert score
                 next(rows)[alive] = pdf * score(points)[:, 0] ** 2
             for divergence in facts.divergences:
-                next(rows)[alive] = divergence.term(points, log_density[alive])[0]
+                next(rows)[allowed] = divergence.term(x[allowed, None], log_density[allowed])[0]
             for envelope in facts.envelopes:
                 next(rows)[alive] = np.clip(envelope.height(points), 0, 2 * pdf)
         return values
@@ -69,11 +68,12 @@ def survey_line(
             centre = float(np.median(density.landmarks()))
             unseen += np.abs(remainders(integrands, centre, last_edge)[1 : 1 + len(unseen)])
     elsewhere = dict(zip(integral_facts, unseen.tolist(), strict=True))
-    for divergence in facts.divergences:
-        elsewhere[divergence] += outside_support(divergence, facts, edges)
     x = panels.nodes.ravel()
     line = Line(np.zeros(1), np.ones(1), np.unique(x))
     probabilities = (panels.weights * panels.values[0]).ravel()
+    for divergence in facts.divergences:  # its term goes on where the density has underflowed, or is zero
+        terms = (panels.weights * panels.values[1 + integral_facts.index(divergence)]).ravel()
+        elsewhere[divergence] += terms[probabilities == 0].sum() + outside_support(divergence, facts, edges)
     return Survey(x[:, None], probabilities, [line], float(panels.noise[0]), score, elsewhere), panels.edges
 
 

@@ -216,7 +216,9 @@ class Univariate(Density):
         quantiles = self.ppf(shares)
         ends, reach = quantiles[[0, -1]], quantiles[-1] - quantiles[0]
         bounds = np.array(self.support())
-        ends = np.where((np.abs(bounds - ends) < reach) & (self.logpdf(bounds) < np.inf), bounds, ends)
+        ends = np.where(
+            (np.abs(bounds - ends) < reach) & (self.pdf(bounds) < 3 * self.pdf(quantiles).max()), bounds, ends
+        )
         return np.union1d(np.linspace(ends[0], ends[1], count - count // 2 + 2), quantiles[1:-1])
 
     def to_table(self, x: Any = None) -> Array:

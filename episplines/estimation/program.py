@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import norm
 
 from episplines.constraints import records
 from episplines.constraints.facts import Facts
@@ -82,14 +83,7 @@ class Program:
             if not np.isfinite(influence).all():
                 value, influence = self._tamed(bound, influence, shares)
             limits, hard = (bound.lower, bound.upper), bound.weight is None
-            spread = np.sqrt(shares @ (np.sqrt(shares > 0) * (influence - shares @ influence)) ** 2)
-            # A function that the start barely sees, like a far tail's indicator, takes its scale from the gap.
-            scale = (
-                max(spread, bound.lower - value, value - bound.upper)
-                if spread < 1e-3 * np.abs(np.clip(value, *limits) - value)
-                else spread
-            )
-            scale = scale or 1.0
+            scale = _typical_miss(bound, value, influence, shares)
             if bound.function and not self.link.is_log:
                 row = self.grid.design.pull(self.grid.weights * (influence - value)) / scale
                 lower, upper = ((limit - value) / scale for limit in limits)
@@ -147,6 +141,13 @@ class Program:
                 found[fact] = self.size * float(pull * unit)
         found.pop(None, None)
         return found
+
+
+def _typical_miss(bound: records.StatisticBound, value: float, influence: Array, shares: Array) -> float:
+    """The statistic's standard deviation for one observation, or its miss if the start barely sees it."""
+    spread = float(norm(np.sqrt(shares) * (influence - shares @ influence)))
+    gap = max(bound.lower - value, value - bound.upper)
+    return (gap if gap > 1e3 * spread else spread) or 1.0
 
 
 def _balances(bound: records.StatisticBound, values: Array) -> list[tuple[Any, Array, float, float]]:

@@ -139,8 +139,15 @@ class Rescaled:
         unit = self._unit(value)
 
         def expand() -> tuple[Array, Curvature]:
-            gradient, curvature = inner()  # the log's own curvature lies across the constraint: not needed
-            return gradient * unit, lambda multiplier, hessian: curvature(multiplier[0] * unit, hessian)
+            gradient, inner_curvature = inner()
+            gradient = gradient * unit
+
+            def curvature(multiplier: Array, hessian: Hessian) -> None:
+                inner_curvature(multiplier[0] * unit, hessian)
+                if self.logged:
+                    hessian.matrix -= multiplier[0] * np.outer(gradient, gradient)
+
+            return gradient, curvature
 
         return Local(self._convert(value), expand)
 

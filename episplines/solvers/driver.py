@@ -12,7 +12,7 @@ from episplines.solvers.backends import Backend
 from episplines.solvers.local import LocalModel, Table, Trial
 from episplines.solvers.problem import Outcome, Point, Problem, Region, Solution
 
-_MAX_STEPS = 200
+_MAX_STEPS = 100
 _FIRST_LEVEL, _LAST_LEVEL = 3.0, 1e9
 _LEAST_DAMPING = 1e-11
 _CONVERGED = 1e-10
@@ -38,7 +38,9 @@ class _Search:
 
     def run(self) -> Solution:
         outcome = self._iterate()
-        *rows, smooth = np.split(self.multipliers, self.table.splits)
+        if outcome is Outcome.STALLED and self.steps and self._regain_feasibility():
+            outcome = Outcome.FEASIBLE
+        *rows, smooth = np.split(self.multipliers / self.table.sizes, self.table.splits)
         cost = self.point.objective + self._price(self.table.values(self.point))
         return Solution(outcome, self.point, cost, rows, smooth, self.cone_multipliers, self.steps)
 
@@ -68,12 +70,11 @@ class _Search:
                 # An inexact solver's steps stop helping a little before the expected gain vanishes.
                 idle = idle + 1 if not merit - self._merit(self.point) > 1e-11 * (1 + abs(merit)) else 0
             if finished or idle >= 3:
-                missed = table.worst(table.misses(table.values(self.point)))[table.elastic].max(initial=0)
-                settled = missed <= _NEAR_ENOUGH and np.all(
-                    table.prices(self.level)[1] >= table.softness, where=table.soft
-                )
+                missed = self._missed(self.point)
+                full_price = np.all(table.prices(self.level)[1] >= table.softness, where=table.soft)
+                settled = missed <= _NEAR_ENOUGH and full_price
                 if settled and (finished or gain < 1e-6 * max(1, abs(merit))):
-                    self._polish(model)
+                    self._polish(model, max(1e-9, missed))
                     return Outcome.SOLVED
                 if settled or (self.level >= _LAST_LEVEL and missed > _NEAR_ENOUGH):
                     return Outcome.STALLED if settled else Outcome.BLOCKED
@@ -143,47 +144,84 @@ class _Search:
         return debt + self._price(model.values) - self._price(trial.values) - trial.objective_change
 
     def _search(self, model: LocalModel, trial: Trial, merit: float, gain: float) -> None:
-        """Take as much of the step as lowers the merit, bent to follow the constraints' curvature."""
-        table, x = self.table, self.point.x
-        point = self.problem.at(x + trial.change)
-        fall, bend = merit - self._merit(point), np.zeros_like(x)
-        if fall < 0.3 * gain and (table.elastic | table.soft).any() and np.isfinite(fall):
-            shift = np.where(table.rigid, 0.0, table.values(point) - trial.values)
-            corrected = model.solve(self.backend, self.level, self.elastic, shift)
-            if corrected and np.linalg.norm((corrected.change - trial.change) / table.scale) < np.linalg.norm(
-                trial.change / table.scale
-            ):
-                bend = corrected.change - trial.change
-                point = min(point, self.problem.at(x + corrected.change), key=self._merit)
-                fall = merit - self._merit(point)
-        share = 1.0
-        while not fall > 0.01 * share * max(gain, 0) and share > 1e-9:
+        """Take as much of the step as lowers the merit, and adjust the damping to how that went."""
+        x, share = self.point.x, 1.0
+        point, bend = self._follow_curvature(model, trial, merit - 0.5 * gain)
+        while not (fall := merit - self._merit(point)) > 0.01 * share * max(gain, 0) and share > 1e-9:
             share *= 0.35
             point = self.problem.at(x + share * trial.change + share**2 * bend)
-            fall = merit - self._merit(point)
-        if fall > 0:
-            self.point = point
-        if share < 1 and gain > 0:
+        if not fall > 0:
+            self.damping = _LEAST_DAMPING
+            return
+        self.point = point
+        if share < 1:
             # Damping of this size would have cut the step about as much, and spares its sound parts.
-            length = np.sum((trial.change / table.scale) ** 2)
-            self.damping = (
-                max(4 * self.damping, min(0.1 * gain / length / share, 1.0)) if fall > 0 else _LEAST_DAMPING
+            self.damping = max(
+                3 * self.damping, min(0.1 * gain / self._length(trial.change) ** 2 / share, 1.0)
             )
         elif fall > 0.3 * gain:
-            self.damping = max(self.damping / (100 if fall > 0.8 * gain else 5), _LEAST_DAMPING)
+            relief = 3 if fall < 0.8 * gain else 10 if abs(fall - gain) > 0.02 * gain else 1000
+            self.damping = max(self.damping / relief, _LEAST_DAMPING)
 
-    def _polish(self, model: LocalModel) -> None:
+    def _follow_curvature(self, model: LocalModel, trial: Trial, goal: float) -> tuple[Point, Array]:
+        """The full step, corrected for the constraints' curvature until its merit is below `goal`."""
+        table, x = self.table, self.point.x
+        point, bend = self.problem.at(x + trial.change), np.zeros_like(x)
+        latest, expected, shift = point, trial.values, 0.0
+        for _ in range(3 * bool((table.elastic | table.soft).any())):
+            if not goal < self._merit(point) < np.inf:
+                break
+            shift = shift + np.where(table.rigid, 0.0, table.values(latest) - expected)
+            corrected = model.solve(self.backend, self.level, self.elastic, shift)
+            if not corrected or self._length(corrected.change - trial.change) > self._length(trial.change):
+                break
+            latest, expected = self.problem.at(x + corrected.change), corrected.values
+            if not self._merit(latest) < self._merit(point):
+                break
+            point, bend = latest, corrected.change - trial.change
+        return point, bend
+
+    def _length(self, change: Array) -> float:
+        return float(np.linalg.norm(change / self.table.scale))
+
+    def _missed(self, point: Point) -> float:
+        """The worst miss of a hard smooth constraint."""
+        table = self.table
+        return float(table.worst(table.misses(table.values(point)))[table.elastic].max(initial=0))
+
+    def _polish(self, model: LocalModel, near: float) -> None:
         """Remove what the solver's tolerance left of the misses, until only rounding remains."""
         table = self.table
         for _ in range(5):
-            x = self.point.x
-            allowed = np.where(table.rigid, 4 * table.rounding(x), 1e-8 / table.firmness[table.group] ** 2)
-            wrong = np.any((table.misses(table.values(self.point)) > allowed) & ~table.soft[table.group])
-            if not wrong and not (
-                table.cones and np.any(table.cones.misses(x) > 2e-14 * table.cones.rounding(x))
-            ):
+            x, cones = self.point.x, table.cones
+            allowed = 4 * table.rounding(x) + table.leeway(2 * near)
+            wrong = np.any(table.misses(table.values(self.point)) > allowed, where=~table.soft[table.group])
+            if not wrong and not (cones and np.any(cones.misses(x) > 2e-14 * cones.rounding(x))):
                 return
-            change = model.restore(self.backend, self.point)
+            change = model.restore(self.backend, self.point, near)
             if change is None:
                 return
             self.point = self.problem.at(x + change)
+
+    def _regain_feasibility(self) -> bool:
+        """Give up on the objective, and walk from a point that is nearly feasible to one that is.
+
+        Facts that only just touch (a variance, and a second moment that leaves no room for a mean) have no
+        multipliers, so the steps close in on the optimum too slowly to arrive.
+        """
+        table = self.table
+        for _ in range(30):
+            missed = self._missed(self.point)
+            if not missed < 1e-2 or not np.isfinite(self.point.objective):
+                return False
+            model = LocalModel(table, self.point, 0 * self.multipliers, 1e-3)
+            if missed <= _NEAR_ENOUGH:
+                self._polish(model, _NEAR_ENOUGH / 2)
+                return True
+            change = model.restore(self.backend, self.point, max(missed / 8, _NEAR_ENOUGH / 3))
+            if change is None:
+                return False
+            self.point = min(
+                (self.problem.at(self.point.x + share * change) for share in (1, 0.3)), key=self._missed
+            )
+        return False

@@ -36,6 +36,13 @@ class Table:
         self.rigid = ~(self.soft | self.elastic)[self.group]
         self.cones = region.cones
         self.scale = problem.scale
+        # A rigid row's size means nothing, and one size for all lets one tolerance serve.
+        self.sizes = np.ones(len(self.lower))
+        lengths = np.abs(self.matrix * self.scale).max(axis=1, initial=0)
+        self.sizes[: self.linear] = np.where(self.rigid[: self.linear] & (lengths > 0), lengths, 1)
+        self.matrix /= self.sizes[: self.linear, None]
+        self.lower /= self.sizes
+        self.upper /= self.sizes
         self._free = None
         if region.ties is not None and len(region.ties):
             ties = region.ties * self.scale
@@ -72,6 +79,10 @@ class Table:
         """The error in each row's value that no step can remove."""
         sizes = np.abs(self.matrix) @ (np.abs(x) + 1e-2 * self.scale)
         return np.concatenate([_ROUNDING * sizes, np.full(len(self.lower) - self.linear, 1e-11)])
+
+    def leeway(self, near: float) -> Array:
+        """`near` for each elastic row, and far less for the firmer ones."""
+        return np.where(self.elastic, near / self.firmness**3, 0.0)[self.group]
 
     def prices(self, level: float) -> tuple[Array, Array]:
         """Each group's cost for a miss t, as the factors on t and on t^2 / 2. Both grow with `level`."""
@@ -161,19 +172,18 @@ class LocalModel:
             table.directions @ y, values + self.matrix @ y, expected, multipliers, move.cone_multipliers
         )
 
-    def restore(self, backend: Backend, point: Point) -> Array | None:
-        """The shortest step from `point` that brings every hard row to its limits; None if none is found."""
+    def restore(self, backend: Backend, point: Point, near: float) -> Array | None:
+        """The shortest step from `point` that brings every hard row to its limits; None if none is found.
+
+        Smooth constraints need come only `near`, which keeps facts that repeat each other from clashing.
+        """
         table = self.table
         values, slack = table.values(point), table.rounding(point.x) * (table.lower < table.upper)
+        slack += table.leeway(near)
         hard = ~table.soft[table.group] & self.matrix.any(axis=1)
-        lower, upper = table.lower - values - slack, table.upper - values + slack
-        for row in np.flatnonzero(table.elastic[table.group]):
-            # These need only be near enough, which keeps facts that repeat each other from clashing.
-            near = min(table.misses(values)[row], 1e-9 / table.firmness[table.group[row]] ** 2)
-            lower[row], upper[row] = lower[row] - near, upper[row] + near
+        rows = self.matrix[hard], (table.lower - values - slack)[hard], (table.upper - values + slack)[hard]
         cones = table.cones
         cones = cones and cones.for_step(point.x, table.directions, _ROUNDING * cones.rounding(point.x))
-        rows = self.matrix[hard], lower[hard], upper[hard]
         move = backend.solve(Step(self.hessian, 0 * self.gradient, *rows, cones, point.x, table.directions))
         return None if move is None else table.directions @ move.change
 

@@ -68,6 +68,7 @@ class Outcome(Enum):
     """How a solve ended. Only a proof elsewhere can turn BLOCKED into a claim of infeasibility."""
 
     SOLVED = "converged"
+    FEASIBLE = "met the constraints, but stopped short of the optimum"
     BLOCKED = "found no way to meet all the constraints"
     STALLED = "stopped making progress"
 
@@ -82,3 +83,8 @@ class Solution(NamedTuple):
     multipliers: Array
     cone_multipliers: Array
     steps: int
+
+    @property
+    def is_feasible(self) -> bool:
+        """Whether the solver believes that the point meets the constraints."""
+        return self.outcome in (Outcome.SOLVED, Outcome.FEASIBLE)

@@ -12,6 +12,7 @@ from episplines.densities.spline import SplineDensity
 from episplines.densities.survey import outside_support, survey_line
 from episplines.estimation.line import discretise
 from episplines.estimation.line.admissible import clash, span
+from episplines.estimation.line.departure import Departure
 from episplines.estimation.line.guide import Guide
 from episplines.estimation.line.peaks import solve_with_peaks
 from episplines.estimation.line.region import LEAST_DECAY, LineRegion
@@ -85,7 +86,7 @@ class Attempt:
         """The program on `edges`, inside the builder of its linear conditions."""
         basis, facts, link, guide = self.basis, self.facts, self.link, self.guide
         grid = discretise.make_grid(basis, edges, facts)
-        log_density = guide.tempered(grid.points[:, 0])
+        log_density = guide.tempered(grid.points[:, 0], within=basis.landmarks[[0, -1]])
         if self.start is None:
             centre, scale = discretise.imitate(basis, grid, link, log_density)
             start = discretise.falling_tails(basis, centre)
@@ -115,20 +116,15 @@ class Attempt:
         near_guide = discretise.guide_likelihood(basis, grid, link, guide, log_density)
         if facts.families:
             return posed(near_guide, facts, start)
-        stiff = facts.has_integrals or backend.has_extras
-        if not stiff or facts.derivatives or facts.peaks or facts.envelopes:
-            slight = discretise.departure_penalty(basis, guide, centre, scale, self.size, stiff=False)
-            shaped = posed(near_guide + slight, facts.without_integrals(), start)
-            if not stiff:
-                return shaped
+        departure = Departure(basis, guide, link, scale, self.size)
+        shaped = posed(near_guide + departure.for_shapes(centre), facts.without_integrals(), start)
+        if not (facts.has_integrals or backend.has_extras):
+            return shaped
+        if facts.derivatives or facts.peaks or facts.envelopes:
             solution = self._solve(shaped, backend, None)[1]
-            if solution.outcome is Outcome.SOLVED:  # the integral facts then tilt a guide that has the shapes
+            if solution.outcome is Outcome.SOLVED:  # the integral facts then move a guide that has the shapes
                 centre = start = solution.point.x
-        return posed(
-            near_guide + discretise.departure_penalty(basis, guide, centre, scale, self.size, stiff),
-            facts,
-            start,
-        )
+        return posed(near_guide + departure.for_integrals(centre, self.support), facts, start)
 
     def run(self, backend: Backend) -> Result:
         """Solve and audit. Where the audit's quadrature disagrees, solve again on the audit's panels."""
@@ -137,7 +133,8 @@ class Attempt:
         for _ in range(_QUADRATURES):
             posed = self.pose(edges, backend, margin)
             region, solution = self._solve(posed, backend, start)
-            if solution.outcome is not Outcome.SOLVED:
+            # Near enough to a guide will do, but a maximum of the likelihood is promised as such.
+            if not solution.is_feasible or (self.sample and solution.outcome is not Outcome.SOLVED):
                 return Result(posed.program, region, solution)
             density = SplineDensity(self.basis.solved(solution.point.x), self.link.name, self.support, holes)
             survey, finer = survey_line(density, self.facts, density.score)

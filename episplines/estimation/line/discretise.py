@@ -16,7 +16,6 @@ from episplines.estimation.observations import Sample
 from episplines.inputs import Array
 from episplines.quadrature import gauss, subdivide
 from episplines.splines.line import LineBasis
-from episplines.splines.space import difference_root
 
 MAX_INTERVAL_ENDS = 20_000
 _NODES = 8
@@ -28,9 +27,6 @@ _TAIL_EDGES = {
     "family": 2.0 ** np.arange(-4, 40),
 }
 _BINS_IN_CELL = 64
-# The stiffness of the correction to a guide: a part that the data outweigh, and a part that they never do.
-_STIFFNESS, _LASTING_STIFFNESS = 0.1, 0.002
-_SHAPE_STIFFNESS = 0.01
 
 
 def panel_edges(
@@ -121,29 +117,6 @@ def guide_likelihood(basis: Any, grid: Grid, link: Link, guide: Guide, log_densi
     if link.is_log:
         return [LogLikelihood(grid.design.pull(shares))]
     return [IdentityLikelihood(grid.design, shares, 1e-2 * density + 1e-300)]
-
-
-def departure_penalty(
-    basis: LineBasis, guide: Guide, centre: Array, scale: Array, size: float, stiff: bool
-) -> list[Penalty]:
-    """The roughness of the fit's departure from `centre`.
-
-    A shape should change the guide only where it is wrong, so its penalty is slight, and fades with the
-    probability. A `stiff` one makes an integral fact tilt the whole density. It is stiffest in the tails,
-    where the likelihood would otherwise meet a moment with a speck of mass.
-    """
-    if basis.size <= 2:
-        return []
-    space = basis.space
-    position = guide.position(space.greville)
-    at = np.append(0, np.cumsum(np.maximum(np.diff(position), 1 / basis.size)))
-    stretch = np.searchsorted(space.jumps, space.knots[: basis.size], "right")
-    if stiff:
-        weights = (_STIFFNESS / size + _LASTING_STIFFNESS) * (1 + np.minimum((position[1:-1] / 1.2) ** 4, 50))
-    else:
-        shares = np.exp(guide.tempered(space.greville[1:-1])) * (space.greville[2:] - space.greville[:-2])
-        weights = _SHAPE_STIFFNESS / size * shares / (at[2:] - at[:-2]) + 1e-10
-    return [Penalty(difference_root(np.diag(1 / scale), at, 2, stretch) * np.sqrt(weights)[:, None], centre)]
 
 
 def data_objective(basis: Any, grid: Grid, link: Link, sample: Sample, smoothing: float) -> list[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -46,11 +47,17 @@ class Guide:
             (x - centre) / spread
         )
 
-    def tempered(self, x: Array) -> Array:
-        """`logpdf`, kept far beyond the mesh from falling so low that no fact could raise it."""
+    def tempered(self, x: Array, within: Any = (-np.inf, np.inf)) -> Array:
+        """`logpdf`, kept `within` a mesh that outreaches its own from falling too low for a fact to raise."""
         values = self.logpdf(x)
-        floor = self.logpdf(self.breakpoints[[0, -1]]).min() - 60
-        return np.where(values > floor, values, floor - 10 * np.log1p(np.maximum(floor - values, 0) / 10))
+        if values.min() > self._floor:
+            return values
+        excess = np.maximum(self._floor - self.logpdf(np.clip(x, *within)), 0)
+        return values + excess - 10 * np.log1p(excess / 10)
+
+    @cached_property
+    def _floor(self) -> float:
+        return float(self.logpdf(self.breakpoints).min()) - 40
 
     def blended(self, other: "Guide") -> "Guide":
         """An even mixture with another guide."""

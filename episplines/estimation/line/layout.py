@@ -112,12 +112,23 @@ def _through(points: Array, required: Array, move: bool = True) -> Array:
     return np.union1d(np.delete(points, displaced), required)
 
 
+def _graded(points: Array) -> Array:
+    """`points`, with cells halved until none is much wider than a neighbour: sharp detail needs a run-up."""
+    for _ in range(12):
+        widths = np.diff(points)
+        neighbours = np.minimum(np.append(np.inf, widths[:-1]), np.append(widths[1:], np.inf))
+        points = subdivide(points, 1 + (widths > 4.1 * neighbours))
+    return points
+
+
 def _adapted(points: Array, guide: Guide, facts: Facts, link: Link, order: int, level: int) -> Array:
     """A mesh made for a cubic -log density, adapted to the order, the link and the facts."""
     lower, upper = float(facts.lower[0]), float(facts.upper[0])
-    marks = fact_landmarks(facts)
+    marks = fact_landmarks(facts, with_references=False)
     marks = marks[(marks > lower) & (marks < upper)]
     points = _beyond(points, marks, lower, upper)
+    for near in facts.divergences:
+        points = _covering(points, np.clip(near.landmarks[:, 0], lower, upper))
     if level:
         points = _beyond(
             points, points[len(points) // 2] + 2.0**level * (points - points[len(points) // 2]), lower, upper
@@ -131,11 +142,16 @@ def _adapted(points: Array, guide: Guide, facts: Facts, link: Link, order: int, 
     cell = np.searchsorted(points, marks)
     crowded = marks[np.bincount(cell, minlength=1)[cell] > (0 if level else 1)]
     if len(crowded):
-        points = _through(points, crowded[:: -(-len(crowded) // (60 << level))])
+        points = _graded(_through(points, crowded[:: -(-len(crowded) // (60 << level))]))
     for _ in range(level):
         if len(points) <= _REFINED_CELLS // 2:
             points = subdivide(points, 2)
-    return points[np.append(np.diff(points) > 1e3 * EPS * np.abs(points[1:]), True) | (points == points[0])]
+    # A second derivative in a sliver of a cell is all rounding error.
+    sliver = 1e-5 * guide.frame[1] if any(bound.order == 2 for bound in facts.derivatives) else 0.0
+    keep = np.diff(points) > sliver + 1e3 * EPS * np.abs(points[1:])
+    return np.concatenate(
+        [points[:1], points[1:-1][keep[1:] & (points[1:-1] > points[0] + sliver)], points[-1:]]
+    )
 
 
 def _mirrored(points: Array, centre: float, keep_all: bool) -> Array:
@@ -169,7 +185,9 @@ def _tail(space: SplineSpace, guide: Guide, facts: Facts, link: Link, side: int,
         for envelope in functions
     ]
     fastest = max((growth(bound, end, direction * length) for bound in facts.statistics), default=0.0)
-    may_bend = space.order >= 2 and not any(order == 1 and np.isfinite(upper) for order, _, upper in limits)
+    may_bend = space.order >= 2 and all(
+        upper == np.inf if order == 1 else upper > 0 for order, _, upper in limits
+    )
     must_bend = np.isinf(fastest) or any(order == 2 and lower > 0 for order, lower, _ in limits)
     must_bend |= any(not is_floor and height <= 0 for is_floor, height in far_heights)
     must_be_light = any(lower > 0 or (order == 2 and lower == 0) for order, lower, _ in limits)

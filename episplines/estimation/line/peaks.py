@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from episplines.inputs import Array
-from episplines.solvers.problem import Outcome, Region, Rows, Solution
+from episplines.solvers.problem import Region, Rows, Solution
 
 Solve = Callable[[Region, Array | None], Solution]
 _MOST_STARTS = 3
@@ -25,7 +25,7 @@ def solve_with_peaks(
     """
     solution = solve(region, None)
     for rises, mass in zip(peaks, masses, strict=True):
-        if solution.outcome is Outcome.SOLVED:
+        if solution.is_feasible:
             region, solution = _search(solve, region, solution, rises, mass)
     return region, solution
 
@@ -45,7 +45,7 @@ def _search(
         if split not in tried:
             tried[split] = split_at(split), solve(split_at(split), start)
         solution = tried[split][1]
-        return solution.cost if solution.outcome is Outcome.SOLVED else np.inf
+        return solution.cost if solution.is_feasible else np.inf
 
     def descend(split: int) -> None:
         """Move the split while a row beside it presses for that."""
@@ -76,7 +76,7 @@ def _search(
     tops = np.flatnonzero((undone < padded[:-2]) & (undone <= padded[2:]) & (undone <= 4 * undone.min()))
     for split in tops[np.argsort(undone[tops])][:_MOST_STARTS]:
         descend(int(split))
-    if not any(solution.outcome is Outcome.SOLVED for _, solution in tried.values()):
+    if not any(solution.is_feasible for _, solution in tried.values()):
         spread = np.unique(np.searchsorted(np.cumsum(mass) / mass.sum(), np.linspace(0, 1, 9)).clip(0, count))
         descend(min(map(int, spread), key=lambda split: cost(split, free.point.x)))
-    return min(tried.values(), key=lambda pair: (pair[1].outcome is not Outcome.SOLVED, pair[1].cost))
+    return min(tried.values(), key=lambda pair: (not pair[1].is_feasible, pair[1].cost))

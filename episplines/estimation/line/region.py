@@ -78,7 +78,7 @@ class LineRegion:
                     else Rows(decay, self.least_decay, np.inf)
                 )
                 if tail.kind == "quadratic":
-                    yield Rows(bend * tail.length, 0.0, np.inf)
+                    yield Rows(bend * tail.length, 1e-8, np.inf)  # not zero, which rounding could cross
 
     def _power_law(self, decay: Array, side: int) -> Rows:
         """`decay` is the tail's index plus one. Every constrained expectation must stay finite."""

@@ -1,0 +1,74 @@
+"""Penalties on a fit's departure from its guide, which decide how a fact bends the density."""
+
+import numpy as np
+
+from episplines.estimation.line.guide import Guide
+from episplines.estimation.links import Link
+from episplines.estimation.objective import Penalty
+from episplines.inputs import Array
+from episplines.splines.line import LineBasis
+from episplines.splines.space import difference_root
+
+_SLIGHT = 0.01
+# A part that the data outweigh as they grow, and a part that they never do.
+_STIFF, _LASTING = 0.3, 0.004
+_TAIL = 0.01
+_MOVE = 1
+
+
+class Departure:
+    """Roughness measured along the guide's `position`, for coefficients whose notable change is `scale`."""
+
+    def __init__(self, basis: LineBasis, guide: Guide, link: Link, scale: Array, size: float) -> None:
+        self.basis, self.guide, self.link, self.scale, self.size = basis, guide, link, scale, size
+        self.x = basis.space.greville
+        self.position = guide.position(self.x)
+        self.at = np.append(0, np.cumsum(np.maximum(np.diff(self.position), 1 / basis.size)))
+
+    def _root(self, derivative: int, weights: Array) -> Array:
+        space = self.basis.space
+        stretch = np.searchsorted(space.jumps, space.knots[: space.size], "right")
+        return (
+            difference_root(np.diag(1 / self.scale), self.at, derivative, stretch) * np.sqrt(weights)[:, None]
+        )
+
+    def for_shapes(self, centre: Array) -> list[Penalty]:
+        """A shape should change the guide only where it is wrong: slight, and fading with the probability."""
+        if self.basis.size <= 2:
+            return []
+        x, at = self.x, self.at
+        shares = np.exp(self.guide.tempered(x[1:-1])) * (x[2:] - x[:-2]) / (at[2:] - at[:-2])
+        return [Penalty(self._root(2, _SLIGHT / self.size * shares + 1e-10), centre)]
+
+    def for_integrals(self, centre: Array, support: tuple[float, float]) -> list[Penalty]:
+        """An integral fact should shift, stretch or tilt the whole density.
+
+        The tails resist any other change, or the likelihood would meet a moment with a far speck of mass.
+        """
+        if self.basis.size <= 2:
+            return []
+        outwardness = np.minimum((self.position / 1.2) ** 4, 10)
+        stiffness = _STIFF / self.size + _LASTING
+        bends = self._root(2, stiffness * (1 + outwardness[1:-1]))
+        slopes = self._root(1, _TAIL * (outwardness[1:] + outwardness[:-1]) / 2)
+        root = np.concatenate([bends, slopes])
+        if _MOVE:
+            moves = np.linalg.qr(root @ self._moves(centre, support))[0]
+            root = root - 0.97 * moves @ (moves.T @ root)
+        return [Penalty(root, centre)]
+
+    def _moves(self, centre: Array, support: tuple[float, float]) -> Array:
+        """The changes in the coefficients, to first order, that shift and stretch the density in its support."""
+        middle, spread = self.guide.frame
+        z = (self.x - middle) / spread
+        velocity = (
+            np.polynomial.Polynomial.fromroots(
+                [(end - middle) / spread for end in support if np.isfinite(end)]
+            )
+            if np.isfinite(support).any()
+            else np.polynomial.Polynomial([1.0])
+        )
+        fields = [velocity] if velocity.degree() else [velocity, np.polynomial.Polynomial([0.0, 1.0])]
+        slope = self.basis.rows(self.x, 1) @ centre * spread
+        level = -1 if self.link.is_log else centre
+        return np.column_stack([field(z) * slope + field.deriv()(z) * level for field in fields])
