@@ -10,8 +10,8 @@ import numpy as np
 
 from episplines.constraints.conflicts.certificate import Verdict, least_miss
 from episplines.constraints.conflicts.explanation import Proof
+from episplines.constraints.conflicts.second_moments import recognise
 from episplines.constraints.facts import Facts, sources
-from episplines.constraints.records import StatisticBound
 from episplines.estimation.conflicts import rows
 from episplines.estimation.conflicts.cells import Cells
 from episplines.estimation.conflicts.frame import Frame, with_required
@@ -52,7 +52,7 @@ class LineProver:
             with np.errstate(all="ignore"):
                 verdict = self._search(relaxed, spreads, clear)
             if verdict.miss > clear and round_:  # after a closer look, in case a function hides something
-                means = _stated_means(relaxed) if spreads else []
+                means = [bound for bound, _ in recognise(facts).means if spreads]
                 return Proof(
                     verdict.miss, verdict.suspects + sources(facts.supports, facts.exclusions, means)
                 )
@@ -73,7 +73,7 @@ class LineProver:
                 blocks += relaxed.given_mode(*limits, peak)
             return least_miss(blocks + (list(relaxed.given_mean(*ranges[-1], spreads)) if spreads else []))
 
-        pending = [[span(peak.region, facts) for peak in peaks] + ([_mean_range(relaxed)] if spreads else [])]
+        pending = [[span(peak.region, facts) for peak in peaks] + ([_mean_range(facts)] if spreads else [])]
         closed: list[Verdict] = []
         for count in range(_MOST_PROGRAMS):
             ranges = pending.pop()
@@ -113,14 +113,8 @@ def _cell_near(place: float, limits: Range, inner: Array) -> Range:
     return float(edges[first]), float(edges[first + 1])
 
 
-def _stated_means(relaxed: Relaxed) -> list[StatisticBound]:
-    x = relaxed.cells.middles
-    linear = [bound for bound in rows.hard(relaxed.facts.statistics) if bound.function]
-    return [bound for bound in linear if np.array_equal(bound.function(x[:, None]), x)]
-
-
-def _mean_range(relaxed: Relaxed) -> Range:
-    low, high = float(relaxed.facts.lower[0]), float(relaxed.facts.upper[0])
-    for bound in _stated_means(relaxed):
+def _mean_range(facts: Facts) -> Range:
+    low, high = float(facts.lower[0]), float(facts.upper[0])
+    for bound, _ in recognise(facts).means:
         low, high = np.clip([bound.lower, bound.upper], low, high)
     return low, high

@@ -1,6 +1,7 @@
 """When a 1-D fit fails: raising InfeasibleError if, and only if, the constraints are to blame."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from episplines.solvers.problem import Outcome
 
 _ENOUGH_PROGRAMS = 150
 _CLEAR_MISS = 1e-3
+_KEPT_SHARES = (0.75, 0.93)
+"""How much of a miss must outlast each refinement."""
 _LP_INFEASIBLE = 2
 
 Probe = Callable[[list[Any], Guide, int], Result]
@@ -33,26 +36,43 @@ def refuse_if_proven(facts: Facts) -> None:
 def refuse_if_blocked(facts: Facts, frame: tuple[float, float], probe: Probe) -> None:
     """Raise InfeasibleError if facts beyond those programs leave a miss that nothing shrinks.
 
-    The miss must be the solver's converged answer, from two starts, and on three ever finer meshes.
+    The miss must be the solver's converged answer from three starts, and stay on finer meshes.
     """
 
-    def prove(constraints: list[Any]) -> Proof | None:
+    def prove(constraints: list[Any], levels: int = 2) -> Proof | None:
         some = Facts.collect(constraints, 1)
         if not _needs_solver(some) or not _splines_suffice(some):
             return None
-        matched, plain = (reference_guide(of, frame) for of in (some, some.without_integrals()))
-        misses: list[float] = []
-        for level, guide in enumerate((matched, plain, matched)):
-            misses.append(_settled_miss(probe(constraints, guide, level)))
-            if misses[-1] < _CLEAR_MISS:
+        matched, misses = reference_guide(some, frame), {}
+        for lean in (0, -1, 1):  # a symmetric start can come to rest on a saddle
+            misses[lean] = _settled_miss(probe(constraints, _leaning(matched, lean), 0))
+            if misses[lean] < _CLEAR_MISS:
                 return None
-        return Proof(misses[-1]) if misses[-1] > 0.9 * max(misses) else None
+        miss, lean = min((miss, lean) for lean, miss in misses.items())
+        for level, kept in list(enumerate(_KEPT_SHARES, 1))[: levels - 1]:
+            coarser, miss = miss, _settled_miss(probe(constraints, _leaning(matched, lean), level))
+            if miss < max(kept * coarser, _CLEAR_MISS):
+                return None
+        return Proof(miss)
 
     # A failed search for a mode proves nothing, and without it the rest can only be easier.
     unsure = sources([peak for peak in facts.peaks if peak.mode is None])
     constraints = [constraint for constraint in facts.constraints if not any(constraint is c for c in unsure)]
-    remark = " The evidence is numerical: the nearest miss is the same from two starts and on finer meshes."
-    raise_if_proven(constraints, prove, digits=2, is_spent=lambda: True, remark=remark)
+    remark = " The evidence is numerical: a miss remains from three starts, and on finer meshes."
+    try:
+        raise_if_proven(constraints, prove, digits=2, is_spent=lambda: True, remark=remark)
+    except InfeasibleError as error:
+        if prove(error.conflict, levels=3):  # the finest mesh is costly, so it sees only the final claim
+            raise
+
+
+def _leaning(guide: Guide, lean: int) -> Guide:
+    """The guide with its left (-1) or right (1) side steepened."""
+    centre, spread = guide.frame
+    return replace(
+        guide,
+        logpdf=lambda x: guide.logpdf(x) - abs(lean) * np.logaddexp(0, 3 * lean * (x - centre) / spread),
+    )
 
 
 def _needs_solver(facts: Facts) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from episplines.constraints import records
 from episplines.constraints.conflicts.certificate import Block, unit_mass
+from episplines.constraints.conflicts.second_moments import recognise
 from episplines.constraints.facts import Facts
 from episplines.estimation.conflicts.cells import Cells
 from episplines.estimation.conflicts.frame import Frame
@@ -35,12 +36,7 @@ def hard(facts: list[Any]) -> list[Any]:
 
 def spreads(facts: Facts) -> list[Spread]:
     """The stated variances, and Cramer and Rao's bound where the density has no edge to jump at."""
-    points, shares = np.array([[-1.0], [0.0], [3.0]]), np.array([0.25, 0.5, 0.25])
-    found = [
-        Spread(bound, bound.lower, bound.upper)
-        for bound in hard(facts.statistics)
-        if not bound.function and bound.measure(points, shares).value == 2.25
-    ]
+    found = [Spread(bound, bound.lower, bound.upper) for bound, *_ in recognise(facts).covariances]
     if not (facts.jumps or facts.exclusions or facts.lattices):
         endless = np.isinf([facts.lower[0], facts.upper[0]]).all()
         found += [Spread(b, 1 / b.upper, np.inf) for b in hard(facts.informations) if endless or b.vanishing]
