@@ -338,9 +338,9 @@ def sources(*kinds: Iterable[records.Fact]) -> list[Constraint]:
     return list({id(fact.source): fact.source for kind in kinds for fact in kind}.values())
 
 
-def names(constraints: Iterable[Any]) -> str:
+def names(constraints: Iterable[Any], show: Callable[[Any], str] = repr) -> str:
     """Constraints as a phrase for a message: "A, B and C"."""
-    *first, last = map(repr, constraints)
+    *first, last = map(show, constraints)
     return f"{', '.join(first)} and {last}" if first else last
 
 
