@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from episplines.densities.lattice import LatticeDensity
 from episplines.densities.saving import PathLike, read_fit
 from episplines.densities.spline import SplineDensity
 
-_KINDS = (SplineDensity,)
+_KINDS = (
+    SplineDensity,
+    LatticeDensity,
+)
 
 
 def load(path: PathLike) -> Any:

@@ -34,6 +34,12 @@ def gauss(edges: Array, count: int) -> tuple[Array, Array]:
     return (edges[:-1, None] + widths * nodes).ravel(), (widths * weights).ravel()
 
 
+def log_integral(log_values: Array, weights: Array) -> float:
+    """log(weights @ exp(log_values)), without overflow."""
+    top = log_values.max()
+    return float(top + np.log(weights @ np.exp(log_values - top)))
+
+
 def subdivide(edges: Array, parts: int | Array) -> Array:
     """`edges` with each panel cut into equal `parts`: one count, or one for each panel."""
     starts = np.concatenate([[0], np.cumsum(np.broadcast_to(parts, len(edges) - 1))])

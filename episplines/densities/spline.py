@@ -28,6 +28,15 @@ class SplineDensity(Univariate):
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
             s = self.spline(points)
             values = -s if self.link == "log" else np.log(np.maximum(s, 0))
+            if self.link == "identity":  # a decaying tail underflows long before its logarithm does
+                for end, tail, direction in zip(
+                    self.spline.basis.landmarks[[0, -1]], self.spline.basis.tails, (-1, 1), strict=True
+                ):
+                    far = tail and direction * (points - end) > 100 * tail.length
+                    if np.any(far):
+                        values[far] = (
+                            np.log(np.maximum(self.spline(end), 0)) - np.abs(points[far] - end) / tail.length
+                        )
         values[(points < self._support[0]) | (points > self._support[1]) | np.isnan(values)] = -np.inf
         for lower, upper in self._holes:
             values[(points > lower) & (points < upper)] = -np.inf

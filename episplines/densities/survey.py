@@ -10,7 +10,7 @@ from episplines.constraints.facts import Facts
 from episplines.densities.audit import Line, Survey
 from episplines.densities.univariate import Univariate
 from episplines.inputs import Array
-from episplines.quadrature import cover, gauss, remainders, resolve
+from episplines.quadrature import EPS, cover, gauss, remainders, resolve
 
 _TOLERANCE = 1e-10
 
@@ -89,10 +89,17 @@ def _influence(statistic: records.StatisticBound, points: Array, anchors: Array,
 def outside_support(divergence: records.DivergenceBound, facts: Facts, edges: Array) -> float:
     """The integral of a divergence's term where the facts make the density zero."""
 
+    bounds = np.concatenate([facts.lower, facts.upper])
+    if not facts.exclusions and np.isinf(bounds).all():
+        return 0.0
+    marks = np.concatenate(
+        [np.quantile(edges, [0.25, 0.75]), bounds[np.isfinite(bounds)], fact_landmarks(facts)]
+    )
+
     def term(x: Array) -> Array:
         values = divergence.term(x[:, None], np.full(len(x), -np.inf))[0]
-        return np.where(facts.allows(x[:, None]), 0.0, values)
+        blur = 16 * EPS * (np.abs(x) + np.ptp(marks))  # a reference's own bound can round to just past ours
+        return np.where(facts.allows((x - blur)[:, None]) | facts.allows((x + blur)[:, None]), 0.0, values)
 
-    marks = np.concatenate([edges[[0, -1]], fact_landmarks(facts)])
     everywhere = cover(marks, -np.inf, np.inf, lambda x: np.log(term(x)))
     return float(resolve(term, everywhere, _TOLERANCE).integrals[0])

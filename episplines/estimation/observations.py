@@ -175,14 +175,19 @@ def _wrapped(points: Array, counts: Array, facts: Facts) -> tuple[Array, Array]:
     return points, counts
 
 
-def _truncate(
-    lower: Array, upper: Array, counts: Array, truncation: Any, facts: Facts
-) -> tuple[Array, Array, Spans]:
+def read_window(truncation: Any) -> tuple[Array, Array]:
+    """The two ends of `truncation`, each one number or a column."""
     if not hasattr(truncation, "__len__") or len(truncation) != 2:
         raise InputError(
             "truncation must be a pair (lower, upper), each a number or one for each observation"
         )
-    start, end = _read_ends(truncation[0], truncation[1], "truncation")
+    return _read_ends(truncation[0], truncation[1], "truncation")
+
+
+def _truncate(
+    lower: Array, upper: Array, counts: Array, truncation: Any, facts: Facts
+) -> tuple[Array, Array, Spans]:
+    start, end = read_window(truncation)
     if len(start) not in (1, len(lower)):
         raise InputError(f"truncation has {len(start)} rows, but there are {len(lower)} observations")
     start, end = np.broadcast_to(start, lower.shape), np.broadcast_to(end, lower.shape)

@@ -16,6 +16,7 @@ from episplines.estimation.grid import Grid
 from episplines.estimation.links import Link
 from episplines.estimation.terms import Field, Hessian
 from episplines.inputs import Array
+from episplines.quadrature import log_integral
 from episplines.solvers.backends import Backend
 from episplines.solvers.driver import minimise
 from episplines.solvers.problem import Region, Rows, Solution
@@ -113,8 +114,7 @@ class Program:
     def _field(self, x: Array) -> Field:
         s = self.grid.design.apply(x)
         if self.constant is not None:
-            lowest = s.min()
-            shift = np.log(self.grid.weights @ np.exp(lowest - s)) - lowest
+            shift = log_integral(-s, self.grid.weights)
             x, s = x + shift * self.constant, s + shift
         return Field(self.grid, self.link, x, s)
 

@@ -13,6 +13,7 @@ from episplines.constraints import records
 from episplines.estimation.grid import Grid
 from episplines.estimation.links import Link
 from episplines.inputs import Array
+from episplines.quadrature import UNDERFLOW
 
 _TINY = 1e-300
 
@@ -212,7 +213,9 @@ def information(bound: records.InformationBound, field: Field) -> Local:
 def divergence(bound: records.DivergenceBound, elsewhere: float, field: Field) -> Local:
     """The integral of a term in the log density, plus its fixed part `elsewhere`, off the grid."""
     grid, log_density = field.grid, field.link.log_density(field.s)
-    term, first, second = bound.term(grid.points, np.maximum(log_density, -1e30))
+    term, first, second = bound.term(
+        grid.points, np.maximum(log_density, -1e30 if field.link.is_log else UNDERFLOW)
+    )
 
     def expand() -> tuple[Array, Curvature]:
         rate, bend = field.link.log_rates(field.s)

@@ -83,6 +83,11 @@ def check_facts(facts: Facts) -> None:
                 f"{shape.source!r} cannot hold across the hole that {names(sources(holes))} leaves; "
                 "state it with on=(a, b) on each side of the hole, or end the Support there"
             )
+    if facts.lattices:
+        facts.refuse(
+            facts.divergences,
+            because="compares densities, so it cannot be combined with Discrete; use Probability",
+        )
     if facts.families:
         because = (
             f"cannot be combined with {facts.families[0].source!r}, which fixes the density's form; drop one"

@@ -8,18 +8,21 @@ import numpy as np
 
 from episplines.constraints.facts import Facts
 from episplines.densities.audit import Audit, audit
+from episplines.densities.lattice import LatticeDensity
 from episplines.densities.spline import SplineDensity
 from episplines.densities.survey import outside_support, survey_line
 from episplines.estimation.line import discretise
 from episplines.estimation.line.admissible import clash, span
 from episplines.estimation.line.departure import Departure
 from episplines.estimation.line.guide import Guide
+from episplines.estimation.line.lattice import Lattice
 from episplines.estimation.line.peaks import solve_with_peaks
 from episplines.estimation.line.region import LEAST_DECAY, LineRegion
 from episplines.estimation.links import Link
 from episplines.estimation.observations import Sample
 from episplines.estimation.program import Program
 from episplines.inputs import Array
+from episplines.quadrature import log_integral
 from episplines.solvers.backends import Backend
 from episplines.solvers.problem import Outcome, Region, Rows, Solution
 
@@ -34,13 +37,21 @@ class Result:
     program: Program
     region: Region
     solution: Solution
-    density: SplineDensity | None = None
+    density: Any = None
     audit: Audit | None = None
 
     @property
     def passed(self) -> bool:
         """Whether the density may be returned."""
         return bool(self.audit and self.audit.passed)
+
+    @property
+    def strain(self) -> float:
+        """How much the integral facts raised the cost, in nats for each observation."""
+        program = self.program
+        return (
+            self.solution.cost - program.at(program.start).objective if program.facts.has_integrals else 0.0
+        )
 
     def complaint(self) -> str:
         """Why it may not."""
@@ -55,7 +66,8 @@ class Result:
 class Attempt:
     """A fit on `basis`. With a `sample`, it maximises that likelihood less `smoothing` times the roughness.
 
-    Without one it stays near `guide`, which then counts as `size` observations.
+    Without one it stays near `guide`, which then counts as `size` observations. A `target` takes the
+    guide's place as those observations, and leaves it only the shape that the fit departs from.
     """
 
     basis: Any
@@ -67,6 +79,9 @@ class Attempt:
     smoothing: float = 0.0
     start: Array | None = None
     least_decay: float = LEAST_DECAY
+    target: Guide | None = None
+    lattice: Lattice | None = None
+    slackening: float = 1.0
 
     @cached_property
     def support(self) -> tuple[float, float]:
@@ -80,18 +95,21 @@ class Attempt:
     @cached_property
     def edges(self) -> Array:
         """The first quadrature's panels."""
-        return discretise.panel_edges(self.basis, self.guide, self.facts, self.sample, self.support)
+        edges = discretise.panel_edges(self.basis, self.guide, self.facts, self.sample, self.support)
+        return np.union1d(edges, self.target.breakpoints) if self.target else edges
 
     def pose(self, edges: Array, backend: Backend, margin: float = _FIRST_MARGIN) -> LineRegion:
         """The program on `edges`, inside the builder of its linear conditions."""
         basis, facts, link, guide = self.basis, self.facts, self.link, self.guide
-        grid = discretise.make_grid(basis, edges, facts)
+        grid = discretise.make_grid(basis, edges, facts, self.lattice)
         log_density = guide.tempered(grid.points[:, 0], within=basis.landmarks[[0, -1]])
         if self.start is None:
             centre, scale = discretise.imitate(basis, grid, link, log_density)
             start = discretise.falling_tails(basis, centre)
         else:
             start, scale = self.start, np.ones(basis.size)
+        if link.is_log:
+            start = start + basis.constant * log_integral(-grid.design.apply(start), grid.weights)
         constant = basis.constant if link.is_log and not backend.has_extras and not facts.envelopes else None
         elsewhere: dict[Any, float] = {
             near: outside_support(near, facts, edges) for near in facts.divergences
@@ -113,18 +131,22 @@ class Attempt:
             return posed(
                 discretise.data_objective(basis, grid, link, self.sample, self.smoothing), facts, start
             )
-        near_guide = discretise.guide_likelihood(basis, grid, link, guide, log_density)
+        near_guide = near_data = discretise.guide_likelihood(basis, grid, link, guide, log_density)
+        if self.target:
+            near_data = discretise.guide_likelihood(
+                basis, grid, link, self.target, self.target.logpdf(grid.points[:, 0])
+            )
         if facts.families:
-            return posed(near_guide, facts, start)
+            return posed(near_data, facts, start)
         departure = Departure(basis, guide, link, scale, self.size)
         shaped = posed(near_guide + departure.for_shapes(centre), facts.without_integrals(), start)
         if not (facts.has_integrals or backend.has_extras):
             return shaped
         if facts.derivatives or facts.peaks or facts.envelopes:
             solution = self._solve(shaped, backend, None)[1]
-            if solution.outcome is Outcome.SOLVED:  # the integral facts then move a guide that has the shapes
+            if solution.is_feasible:  # the integral facts then move a guide that has the shapes
                 centre = start = solution.point.x
-        return posed(near_guide + departure.for_integrals(centre, self.support), facts, start)
+        return posed(near_data + departure.for_integrals(centre, self.support, self.slackening), facts, start)
 
     def run(self, backend: Backend) -> Result:
         """Solve and audit. Where the audit's quadrature disagrees, solve again on the audit's panels."""
@@ -136,9 +158,13 @@ class Attempt:
             # Near enough to a guide will do, but a maximum of the likelihood is promised as such.
             if not solution.is_feasible or (self.sample and solution.outcome is not Outcome.SOLVED):
                 return Result(posed.program, region, solution)
-            density = SplineDensity(self.basis.solved(solution.point.x), self.link.name, self.support, holes)
-            survey, finer = survey_line(density, self.facts, density.score)
-            result = Result(posed.program, region, solution, density, audit(density, self.facts, survey))
+            smooth = SplineDensity(self.basis.solved(solution.point.x), self.link.name, self.support, holes)
+            density: Any = smooth
+            survey, finer = survey_line(smooth, self.facts, smooth.score)
+            if self.lattice:
+                density = LatticeDensity(smooth, self.lattice.anchor, self.lattice.step)
+                survey = density.surveyed(survey)
+            result = Result(posed.program, region, solution, density, audit(smooth, self.facts, survey))
             if result.passed or len(finer) > 5000:
                 break
             edges, margin, start = np.union1d(edges, finer), 6 * margin, solution.point.x

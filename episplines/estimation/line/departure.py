@@ -40,7 +40,7 @@ class Departure:
         shares = np.exp(self.guide.tempered(x[1:-1])) * (x[2:] - x[:-2]) / (at[2:] - at[:-2])
         return [Penalty(self._root(2, _SLIGHT / self.size * shares + 1e-10), centre)]
 
-    def for_integrals(self, centre: Array, support: tuple[float, float]) -> list[Penalty]:
+    def for_integrals(self, centre: Array, support: tuple[float, float], slackening: float) -> list[Penalty]:
         """An integral fact should shift, stretch or tilt the whole density.
 
         The tails resist any other change, or the likelihood would meet a moment with a far speck of mass.
@@ -48,7 +48,7 @@ class Departure:
         if self.basis.size <= 2:
             return []
         outwardness = np.minimum((self.position / 1.2) ** 4, 10)
-        stiffness = _STIFF / self.size + _LASTING
+        stiffness = (_STIFF / self.size + _LASTING) / slackening
         bends = self._root(2, stiffness * (1 + outwardness[1:-1]))
         slopes = self._root(1, _TAIL * (outwardness[1:] + outwardness[:-1]) / 2)
         root = np.concatenate([bends, slopes])

@@ -10,6 +10,7 @@ from episplines.densities.survey import fact_landmarks
 from episplines.errors import InputError
 from episplines.estimation.grid import Design, Grid
 from episplines.estimation.line.guide import Guide, moments
+from episplines.estimation.line.lattice import Lattice
 from episplines.estimation.links import Link
 from episplines.estimation.objective import IdentityLikelihood, IntervalLikelihood, LogLikelihood, Penalty
 from episplines.estimation.observations import Sample
@@ -57,9 +58,9 @@ def panel_edges(
     return np.unique(edges[np.isfinite(edges) & (edges >= support[0]) & (edges <= support[1])])
 
 
-def make_grid(basis: Any, edges: Array, facts: Facts) -> Grid:
-    """The Gauss rule on `edges`, with no weight in the exclusions."""
-    x, weights = gauss(edges, _NODES)
+def make_grid(basis: Any, edges: Array, facts: Facts, lattice: Lattice | None = None) -> Grid:
+    """The Gauss rule on `edges`, or the sum over a lattice, with no weight in the exclusions."""
+    x, weights = lattice.rule(edges) if lattice else gauss(edges, _NODES)
     points = x[:, None]
     slope = cache(lambda _: Design(basis.rows(x, 1)))
     return Grid(points, weights * facts.allows(points), Design(basis.rows(x)), slope)

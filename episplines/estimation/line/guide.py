@@ -1,7 +1,7 @@
 """The density that shows a fit where to put its mesh and where to start."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -59,16 +59,6 @@ class Guide:
     def _floor(self) -> float:
         return float(self.logpdf(self.breakpoints).min()) - 40
 
-    def blended(self, other: "Guide") -> "Guide":
-        """An even mixture with another guide."""
-
-        def logpdf(x: Array) -> Array:
-            return np.logaddexp(self.logpdf(x), other.logpdf(x)) - np.log(2)
-
-        return replace(
-            self, logpdf=logpdf, breakpoints=thinned(np.union1d(self.breakpoints, other.breakpoints))
-        )
-
 
 def thinned(points: Array) -> Array:
     """Sorted points without those that crowd a neighbour, compared with the gaps on either side."""
@@ -88,11 +78,15 @@ def moments(sample: Sample) -> tuple[float, float]:
 
 def rough_guide(sample: Sample, lower: float, upper: float) -> Guide:
     """A broad hump over the sample: only a start, for fits that use the likelihood itself."""
-    x = sample.stand_ins[0]
+    x, counts = sample.stand_ins
     mean, deviation = moments(sample)
     width = max(deviation, (x[-1] - x[0]) / 20)
-    reach = np.arcsinh((np.array([x[0], x[-1]]) - mean) / deviation + [-5, 5])
-    points = np.unique(np.clip(mean + deviation * np.sinh(np.linspace(reach[0], reach[1], 25)), lower, upper))
+    low, centre, high = np.quantile(x, [0.16, 0.5, 0.84], weights=counts, method="inverted_cdf")
+    spread = max((high - low) / 2, deviation / 100)
+    ends = np.clip(x[[0, -1]] + np.array([-2, 2]) * deviation, lower, upper)
+    first, last = np.arcsinh((ends - centre) / spread)
+    points = centre + spread * np.sinh(np.linspace(first, last, int(min(14 * sample.size**0.2, 120)) + 8))
+    points[[0, -1]] = ends
     return Guide(
         lambda at: -np.hypot(1, (at - mean) / width) - np.log(1.2 * width), points, "maximum likelihood"
     )

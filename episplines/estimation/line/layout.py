@@ -51,7 +51,7 @@ def lay_out(
         ends = np.where(np.isfinite([lower, upper]), [lower, upper], sample.stand_ins[0][[0, -1]])
         points = subdivide(ends, mesh)
     else:
-        points = _covering(guide.breakpoints, np.array([lower, upper]))
+        points = covering(guide.breakpoints, np.array([lower, upper]))
         if mesh:
             points = np.interp(np.linspace(0, len(points) - 1, mesh + 1), np.arange(len(points)), points)
     confined = options.is_plain and not facts.tails and (isinstance(mesh, Mesh) or order == 0)
@@ -77,7 +77,7 @@ def lay_out(
     return LineBasis(space, (tails[0], tails[1]))
 
 
-def _covering(points: Array, marks: Array) -> Array:
+def covering(points: Array, marks: Array) -> Array:
     """`points`, continued in growing steps out to the furthest finite `marks`."""
     marks = marks[np.isfinite(marks)]
     pieces = [points]
@@ -98,7 +98,7 @@ def _beyond(points: Array, marks: Array, lower: float, upper: float) -> Array:
         return points
     middle = points[len(points) // 2]
     goals = np.array([marks.min(), marks.max()])
-    return _covering(points, np.clip(middle + 1.5 * (goals - middle), lower, upper))
+    return covering(points, np.clip(middle + 1.5 * (goals - middle), lower, upper))
 
 
 def _through(points: Array, required: Array, move: bool = True) -> Array:
@@ -128,7 +128,7 @@ def _adapted(points: Array, guide: Guide, facts: Facts, link: Link, order: int, 
     marks = marks[(marks > lower) & (marks < upper)]
     points = _beyond(points, marks, lower, upper)
     for near in facts.divergences:
-        points = _covering(points, np.clip(near.landmarks[:, 0], lower, upper))
+        points = covering(points, np.clip(near.landmarks[:, 0], lower, upper))
     if level:
         points = _beyond(
             points, points[len(points) // 2] + 2.0**level * (points - points[len(points) // 2]), lower, upper

@@ -17,7 +17,8 @@ from episplines.estimation.conflicts.refusal import refuse_if_blocked, refuse_if
 from episplines.estimation.line import admissible
 from episplines.estimation.line.attempt import Attempt, Result
 from episplines.estimation.line.guide import Guide, moments, rough_guide
-from episplines.estimation.line.layout import lay_out, read_mesh
+from episplines.estimation.line.lattice import Lattice
+from episplines.estimation.line.layout import covering, lay_out, read_mesh
 from episplines.estimation.line.reference import reference_guide
 from episplines.estimation.observations import Intervals, Sample, read_sample
 from episplines.estimation.options import Options, choose_link
@@ -30,6 +31,7 @@ from episplines.splines.families import FamilyBasis
 
 DEFAULT_ORDER = 3
 _LEVELS = 4
+_STRAINED = 0.5
 
 
 class LineModel:
@@ -48,8 +50,11 @@ class LineModel:
     ) -> None:
         self.options, self.notes = options, dict[str, Any]()
         self.facts = facts = Facts.collect(constraints, 1)
+        self.lattice = Lattice.settle(facts, data, weights) if facts.lattices else None
+        if self.lattice and data is not None:
+            data, truncation = self.lattice.as_cells(data, truncation, facts)
         self.sample = None if data is None else read_sample(data, facts, weights, resolution, truncation)
-        if self.sample:
+        if self.sample and not self.lattice:
             self._end_at_bins(self.sample)
         facts = self.facts
         admissible.check_facts(facts)
@@ -110,23 +115,30 @@ class LineModel:
 
     @cached_property
     def guide(self) -> Guide:
+        """The pilot; without data the facts' reference; and only a rough start for a bare likelihood."""
         if not self.sample:
-            return reference_guide(self.facts)
-        if self.uses_likelihood and (self.options.mesh is not None or self.facts.families):
+            return self._on_lattice(reference_guide(self.facts))
+        if self.uses_likelihood:
             return rough_guide(self.sample, self.facts.lower[0], self.facts.upper[0])
         left, right = ("power" if heavy else "linear" for heavy in self.pilot.heavy)
-        return Guide(self.pilot.logpdf, self.pilot.breakpoints, self.pilot.description, (left, right))
+        return self._on_lattice(
+            Guide(self.pilot.logpdf, self.pilot.breakpoints, self.pilot.description, (left, right))
+        )
 
-    @cached_property
-    def _reconciled_guide(self) -> Guide:
-        """The guide, mixed with one for the facts if those put the density somewhere else."""
-        if not self.sample or not (self.facts.statistics or self.facts.divergences):
-            return self.guide
-        other = reference_guide(self.facts, self.guide.frame)
-        (centre, spread), (other_centre, other_spread) = self.guide.frame, other.frame
-        if abs(centre - other_centre) < 2 * spread and 1 / 3 < other_spread / spread < 3:
-            return self.guide
-        return other if self.facts.families else self.guide.blended(other)
+    def _on_lattice(self, guide: Guide) -> Guide:
+        return (
+            self.lattice.averaged(guide, self.facts.lower[0], self.facts.upper[0]) if self.lattice else guide
+        )
+
+    def _rival_guide(self) -> Guide | None:
+        """A guide made from the facts, if those put the density somewhere other than the data do."""
+        if not (self.sample and self.facts.has_integrals):
+            return None
+        centre, spread = self.guide.frame
+        rival = self._on_lattice(reference_guide(self.facts, (centre, spread)))
+        if abs(centre - rival.frame[0]) < 1.5 * spread and 0.4 < rival.frame[1] / spread < 2.5:
+            return None
+        return replace(rival, breakpoints=covering(rival.breakpoints, self.sample.stand_ins[0][[0, -1]]))
 
     @cached_property
     def first_attempt(self) -> Attempt:
@@ -166,8 +178,10 @@ class LineModel:
             basis = lay_out(guide, self.sample, facts, self.options, self.link, self.order, level)
         size = self.sample.size if self.sample else 1.0
         attempt = Attempt(basis, guide, facts, self.link, size, sample, self.options.smoothing or 0.0, start)
-        if not level and self.options.mesh is None:  # the mesh ends far out, so a flat tail would be a speck
-            attempt = replace(attempt, least_decay=1.0)
+        # The first mesh ends far out, so that a flat tail could only be a speck of mass.
+        least_decay = 1.0 if not (level or sample) and self.options.mesh is None else attempt.least_decay
+        target = self.guide if self.sample and not sample and guide is not self.guide else None
+        attempt = replace(attempt, least_decay=least_decay, target=target, lattice=self.lattice)
         if self.sample:
             lower, upper = attempt.support
             spans = self.sample.intervals
@@ -191,12 +205,35 @@ class LineModel:
         except InputError:  # facts that contradict each other can seem to fix no scale
             refuse_if_proven(self.facts)
             raise
-        if not results[0].passed:
+        first = results[0]
+        if not first.passed:
             refuse_if_proven(self.facts)
-        fixed_basis = self.options.is_plain or backend.has_extras
-        while not results[-1].passed and not fixed_basis and len(results) < _LEVELS:
-            results.append(self._attempt(self._reconciled_guide, len(results)).run(backend))
+        strained = first.passed and not self.uses_likelihood and first.strain > _STRAINED
+        if (first.passed and not strained) or self.options.is_plain or backend.has_extras:
+            return results
+        rival = self._rival_guide()
+        if strained:
+            return [self._eased(first, rival, backend)]
+        ladder = [(self.guide, level) for level in range(1, _LEVELS)]
+        if rival:
+            ladder = [(rival, 0), (rival, 1), ladder[0], (rival, 2)]
+        for guide, level in ladder:
+            results.append(self._attempt(guide, level).run(backend))
+            if results[-1].passed:
+                break
         return results
+
+    def _eased(self, result: Result, rival: Guide | None, backend: Backend) -> Result:
+        """Facts that bend the guide hard leave it in rags. A rival may bend less, or a slacker penalty."""
+        attempt = self.first_attempt
+        if rival:
+            other = (challenger := self._attempt(rival, 0)).run(backend)
+            if other.passed and other.solution.cost < result.solution.cost:
+                attempt, result = challenger, other
+        if result.strain > 4 * _STRAINED:
+            other = replace(attempt, slackening=result.strain / _STRAINED).run(backend)
+            result = other if other.passed else result
+        return result
 
     def solve(self, backend: Backend) -> SplineDensity:
         """The audited density, or the error that explains why there is none."""
@@ -223,6 +260,12 @@ class LineModel:
         """An automatic fit of the same observations under other constraints."""
         other = LineModel(None, constraints, Options(None, None, None, None), None, None, None)
         other.sample, other.uses_likelihood = self.sample, bool(self.sample and other.facts.families)
+        if other.lattice:  # only the data knew where the lattice lies
+            other.lattice, other.facts.lower, other.facts.upper = (
+                self.lattice,
+                self.facts.lower,
+                self.facts.upper,
+            )
         return other
 
     def _probe(self, constraints: list[Any], guide: Guide, level: int) -> Result:

@@ -14,7 +14,7 @@ from episplines.densities.survey import fact_landmarks
 from episplines.errors import InputError
 from episplines.estimation.line.guide import Guide
 from episplines.inputs import Array
-from episplines.quadrature import gauss, subdivide
+from episplines.quadrature import gauss, log_integral, subdivide
 
 _MOST_STATISTICS = 16
 _EXACT = 1e-10
@@ -125,7 +125,12 @@ class _Matcher:
         self.spreads = [(spread, _HINT_WEIGHT) for spread in implied_spreads(facts)]
         if hint:
             self.centres.append((hint[0], _HINT_WEIGHT))
-            self.spreads += [(hint[1], _HINT_WEIGHT)] if hint[1] else []
+        # Beside data, the facts should move the density only as far as they must.
+        self.lenient = bool(hint and hint[1])
+        if hint and hint[1]:
+            self.spreads = [
+                (max([hint[1], *(bound.upper**-0.5 for bound in facts.informations)]), _HINT_WEIGHT)
+            ]
 
     def residuals(self, guide: Guide) -> Array:
         ends = guide.breakpoints[[0, -1]]
@@ -138,12 +143,11 @@ class _Matcher:
         if not len(x) or not np.isfinite(x).all():
             return np.full(count, 1e3)
         log_density = np.where(self.facts.allows(x[:, None]), guide.logpdf(x), -np.inf)
-        log_density -= log_density.max()
-        log_density -= np.log(weights @ np.exp(log_density))
+        log_density -= log_integral(log_density, weights)
         shares = weights * np.exp(log_density)
         mean = x[0] + shares @ (x - x[0])
         deviation = np.sqrt(shares @ (x - mean) ** 2)
-        found = [_residual(bound, x[:, None], shares) for bound in self.statistics]
+        found = [_residual(bound, x[:, None], shares, self.lenient) for bound in self.statistics]
         found += [
             np.sqrt(np.log1p(weights @ near.term(x[:, None], log_density)[0]))
             for near in self.facts.divergences
@@ -210,10 +214,15 @@ def _target(bound: records.StatisticBound) -> tuple[float, float]:
     return float(np.mean(limits)), 1.0 if firm else _RANGE_WEIGHT
 
 
-def _residual(bound: records.StatisticBound, points: Array, shares: Array) -> float:
-    target, weight = _target(bound)
+def _residual(bound: records.StatisticBound, points: Array, shares: Array, lenient: bool) -> float:
     value, influence, *_ = bound.measure(points[shares > 0], shares[shares > 0])
     shares = shares[shares > 0]
+    target, weight = _target(bound)
+    if lenient:
+        target, weight = (
+            float(np.clip(value, bound.lower, bound.upper)),
+            1.0 if bound.weight is None else _HINT_WEIGHT,
+        )
     if bound.positive:
         return weight * float(np.log(value / target)) if target > 0 else 0.0
     excess = influence - shares @ influence + value - target
@@ -256,5 +265,5 @@ def reference_guide(facts: Facts, hint: tuple[float, float | None] | None = None
 
 def _normalised(guide: Guide) -> Guide:
     x, weights = gauss(guide.breakpoints, 4)
-    total = np.logaddexp.reduce(guide.logpdf(x) + np.log(weights))
+    total = log_integral(guide.logpdf(x), weights)
     return Guide(lambda at: guide.logpdf(at) - total, guide.breakpoints, guide.description, guide.tails)

@@ -67,7 +67,9 @@ class LineRegion:
     def _spline_domain(self) -> Iterator[Rows]:
         basis: LineBasis = self.basis
         if not self.link.is_log:
-            yield Rows(basis.hull(0, *basis.landmarks[[0, -1]])[0], 0.0, np.inf)
+            heights = basis.hull(0, *basis.landmarks[[0, -1]])[0]
+            # A divergence can be infinite where the density is zero, however little the reference has there.
+            yield Rows(heights, heights @ self.program.scale * 1e-13 * bool(self.facts.divergences), np.inf)
             return
         for side, tail in enumerate(basis.tails):
             if tail:
