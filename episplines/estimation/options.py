@@ -36,13 +36,18 @@ class Options:
         return self.mesh is not None and self.smoothing == 0
 
 
-def choose_link(facts: Facts, requested: Link | None, zero_somewhere: Any = ()) -> Link:
-    """The link under which every shape is linear. `zero_somewhere` are facts that need a zero density."""
-    need_log = sources(
+def needing_log(facts: Facts) -> list[Any]:
+    """The constraints that only the log link can express."""
+    return sources(
         [bound for bound in facts.derivatives if bound.limits_on(log=False) is None],
         facts.tails,
         facts.families,
     )
+
+
+def choose_link(facts: Facts, requested: Link | None, zero_somewhere: Any = ()) -> Link:
+    """The link under which every shape is linear. `zero_somewhere` are facts that need a zero density."""
+    need_log = needing_log(facts)
     need_identity = sources(
         [bound for bound in facts.derivatives if bound.limits_on(log=True) is None], zero_somewhere
     )
