@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import BSpline
 
-from episplines.constraints.facts import Facts
+from episplines.constraints.facts import Facts, names, sources
 from episplines.constraints.records import Envelope, Measurement, StatisticBound
 from episplines.errors import InfeasibleError
 from episplines.inputs import Array
@@ -26,11 +26,6 @@ def weak_form(envelope: Envelope, facts: Facts, nodes: Nodes) -> list[StatisticB
     )
     if np.any(lower >= upper):
         return []
-    if envelope.is_floor and envelope.constant and np.isinf([lower, upper]).any():
-        if envelope.height(nodes.gauge.x[:1])[0] > 0 and envelope.weight is None:
-            raise InfeasibleError(
-                f"{envelope.source!r} puts a floor under an unbounded region", [envelope.source]
-            )
     edges = [_edges(nodes, axis, lower[axis], upper[axis]) for axis in range(facts.dimension)]
     knots = [np.pad(edge, _DEGREE, mode="edge") for edge in edges]
     rules = [gauss(edge, 6) for edge in edges]
@@ -40,6 +35,8 @@ def weak_form(envelope: Envelope, facts: Facts, nodes: Nodes) -> list[StatisticB
         limits = limits.reshape(len(points), -1).T @ (
             BSpline.design_matrix(points, own, _DEGREE) * weights[:, None]
         )
+    if envelope.weight is None:
+        _check_room(envelope, facts, lower, upper, limits.sum())
     corners = product(*(range(len(own) - _DEGREE - 1) for own in knots))
     return [
         _bound(envelope, [own[at : at + _DEGREE + 2] for own, at in zip(knots, corner, strict=True)], limit)
@@ -48,8 +45,22 @@ def weak_form(envelope: Envelope, facts: Facts, nodes: Nodes) -> list[StatisticB
     ]
 
 
+def _check_room(envelope: Envelope, facts: Facts, lower: Array, upper: Array, integral: float) -> None:
+    """Raise InfeasibleError if the bound's `integral` over the bumps rules out a total mass of one."""
+    is_bounded = np.isfinite([lower, upper]).all()
+    if envelope.is_floor:
+        clashes = integral > 1.001 or (envelope.constant and integral > 0 and not is_bounded)
+    else:
+        clashes = (
+            integral < 0.999 and is_bounded and np.array_equal([lower, upper], [facts.lower, facts.upper])
+        )
+    if clashes:
+        conflict = sources(facts.supports, facts.exclusions, [envelope])
+        raise InfeasibleError(f"no density of total mass one meets {names(conflict)}", conflict)
+
+
 def _edges(nodes: Nodes, axis: int, lower: float, upper: float) -> Array:
-    """Cells that are finest where the mass is, and reach any finite end of the interval."""
+    """Cells that are finest where the mass is, and widen outward to any finite end of the interval."""
     column, cells = nodes.gauge.x[:, axis], _CELLS[nodes.gauge.x.shape[1]]
     levels = special.ndtr(np.linspace(-3.2, 3.2, 200))
     marks = np.quantile(column, levels, weights=nodes.reading.probabilities, method="inverted_cdf")
@@ -58,7 +69,9 @@ def _edges(nodes: Nodes, axis: int, lower: float, upper: float) -> Array:
     end = upper if np.isfinite(upper) else max(marks[-1], lower + width / 2)
     fine = np.linspace(start, end, 2000)
     progress = np.linspace(0, 0.5, len(fine)) + np.interp(fine, marks, levels)
-    return np.interp(np.linspace(progress[0], progress[-1], cells + 1), progress, fine)
+    edges = np.interp(np.linspace(progress[0], progress[-1], cells + 1), progress, fine)
+    beyond = width * np.geomspace(0.1, 10, cells // 4)  # or the mass under a cap would pile up just outside
+    return np.unique(np.clip([*(start - beyond), *edges, *(end + beyond)], lower, upper))
 
 
 def _bound(envelope: Envelope, knots: list[Array], limit: float) -> StatisticBound:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from episplines.constraints.conflicts.cloud import refuse_if_proven
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
 from flowmaps.envelopes import weak_form
@@ -30,6 +31,10 @@ class Problem:
     region: Region
     rng: np.random.Generator
     progress: bool
+
+    def raise_if_infeasible(self) -> None:
+        """Raise InfeasibleError if the constraints can be proven to clash."""
+        refuse_if_proven(self.facts, self.data.y[:2000])
 
     def targets(self, flow: Flow) -> Targets:
         """The stated statistics, and the density bounds' bumps laid out to suit `flow`."""

@@ -96,7 +96,7 @@ def _stated_scale(facts: Facts, axis: int, value: float) -> float:
     distances = distances[np.isfinite(distances) & (distances > 0)]
     if not len(distances):
         raise InputError(
-            f"every value in column {axis} is {value:g}, which gives no scale: "
+            f"every value in column {axis} is {value:g}, and one sample value gives no scale: "
             "drop the column, pass resolution=, or add a Variance or a Support"
         )
     return 2 * distances.min()

@@ -1,15 +1,14 @@
 """The default method: the best unconstrained flow, then the least change that meets the constraints."""
 
-import warnings
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from episplines.constraints.facts import names, sources
-from episplines.errors import DataConflictWarning
+from episplines.constraints.facts import Facts
+from episplines.densities.rejection import Hearing
+from episplines.errors import SolverError
 from episplines.inputs import Array
 from flowmaps.constraining.project import project
-from flowmaps.feasibility import raise_if_infeasible
 from flowmaps.integration.gauge import Integrands
 from flowmaps.integration.integrate import converges
 from flowmaps.integration.sobol import sobol_nodes
@@ -42,8 +41,7 @@ class SplineMethod:
             return Outcome(flow, targets, None, None, _history(problem.data, steps), details)
         tilt = np.zeros(len(problem.facts.statistics))
         for layout in range(_MOST_LAYOUTS):
-            diagnose = partial(raise_if_infeasible, problem.facts, targets, free, rng=problem.rng)
-            descent, estimate = project(flow, targets, size, tilt, problem.rng, diagnose)
+            descent, estimate = project(flow, targets, size, tilt, problem.rng, problem.raise_if_infeasible)
             flow, tilt = flow.then(descent.maps), descent.tilt[: len(tilt)]
             steps += zip((stack.maps for stack in descent.stacks), descent.costs, strict=True)
             # A density bound can move the mass off the bumps that were laid out for it.
@@ -51,7 +49,7 @@ class SplineMethod:
             if layout + 1 == _MOST_LAYOUTS or _bumps_hold(problem, moved, flow):
                 break
             targets = moved
-        _warn_of_conflict(problem, free, flow, targets, descent.tilt * estimate.nodes.reading.deviations)
+        _warn_of_conflict(problem, free, flow, targets, descent.tilt)
         return Outcome(flow, targets, estimate, -size * descent.tilt, _history(problem.data, steps), details)
 
 
@@ -71,13 +69,21 @@ def _history(data: Cloud, steps: list[tuple[list[Map], float]]) -> History:
     return History(np.array(likelihoods), np.array([cost for _, cost in steps]))
 
 
-def _warn_of_conflict(problem: Problem, free: Flow, flow: Flow, targets: Targets, pulls: Array) -> None:
-    """Warn if the constraints cost far more likelihood than true ones would: half a nat each, on average."""
+def _warn_of_conflict(problem: Problem, free: Flow, flow: Flow, targets: Targets, tilt: Array) -> None:
+    """Warn if the C-steps cost far more likelihood than true constraints would."""
     before = problem.data.carried(free.maps)
-    loss = before.log_likelihood() - before.carried(flow.maps[len(free.maps) :]).log_likelihood()
-    if loss > 12 + 1.5 * np.count_nonzero(pulls):
-        strongest = [targets.statistics[row] for row in np.argsort(-np.abs(pulls))[:3] if pulls[row]]
-        message = (
-            f"the data speak against {names(sources(strongest))}: the log-likelihood falls by {loss:.3g}"
-        )
-        warnings.warn(message, DataConflictWarning, stacklevel=4)
+
+    def refit(constraints: list[Any]) -> float:
+        some = Facts(constraints, problem.facts.dimension)
+        if any(
+            stated.source is pulled.source
+            for stated in (*some.statistics, *some.envelopes)
+            for pulled in pulls
+        ):
+            raise SolverError("a flow is too slow to refit for each constraint alone")
+        return before.log_likelihood()
+
+    pulls: Any = {stated: pull for stated, pull in zip(targets.statistics, tilt, strict=True) if pull}
+    if pulls:
+        hearing = Hearing(problem.facts, pulls, before.weights.sum(), len(pulls), refit)
+        hearing.warn_if_rejected(before.carried(flow.maps[len(free.maps) :]).log_likelihood())

@@ -15,7 +15,7 @@ _LARGEST_RADIUS, _SMALLEST_RADIUS = 0.6, 1e-4
 _DAMPINGS = np.geomspace(1e-9, 1e12, 43)
 _LONGEST_TRIP = 1.0  # the points are drawn afresh after this distance, before their weights grow uneven
 _SHORT_TRIP = 0.02  # after a longer one, a step's share of the noise in Sobol points needs a second look
-_SMALL_MISS = 0.2
+_SMALL_MISS, _LARGE_MISS = 0.2, 0.5
 _MOST_STEPS, _PATIENCE = 150, 12
 
 
@@ -51,7 +51,7 @@ class Descent:
         pulled_to = np.where(tilt > 0, self.targets.lower, self.targets.upper)
         return np.where(tilt == 0, self.targets.misses(relaxed), relaxed - pulled_to)
 
-    def run(self, estimate: Estimate, goal: Array) -> tuple[Nodes, Array, bool]:
+    def run(self, estimate: Estimate, goal: Array, may_stretch: bool) -> tuple[Nodes, Array, bool]:
         """Step towards residuals within `goal`. Gives the nodes, the values, and whether to believe them."""
         nodes, travelled = estimate.nodes, 0.0
         offset = estimate.values - nodes.reading.values  # the error of these nodes, which short steps keep
@@ -64,10 +64,10 @@ class Descent:
                 return nodes, values, nodes.reading.dimension <= 2 or travelled < _SHORT_TRIP
             if self._steps >= _MOST_STEPS or self._slow_steps >= _PATIENCE:
                 raise Stalled
-            nodes, length = self._step(nodes, offset, residuals)
+            nodes, length = self._step(nodes, offset, residuals, may_stretch)
             travelled += length
 
-    def _step(self, nodes: Nodes, offset: Array, residuals: Array) -> tuple[Nodes, float]:
+    def _step(self, nodes: Nodes, offset: Array, residuals: Array, may_stretch: bool) -> tuple[Nodes, float]:
         values, deviations = nodes.reading.values + offset, nodes.reading.deviations
         units = _units(values, deviations, residuals)
         before = np.linalg.norm(residuals / units)
@@ -80,8 +80,10 @@ class Descent:
         )
         cloud = nodes.cloud.carried_back(stack.maps) if amending else nodes.cloud
         model = Linearisation(stack, nodes, units)
+        if may_stretch and before > _LARGE_MISS:
+            model = _linear_if_it_serves(model, nodes, units, residuals / units)
         while self._radius > _SMALLEST_RADIUS:
-            tilt, length = self._best_tilt(model.kernel, values, deviations, units)
+            tilt, length = self._best_tilt(model.kernel, values, deviations, units, before)
             change = (tilt - self.tilt) * units
             pulled, predicted = model.pulled(change), model.kernel @ change
             moved = Nodes(nodes.gauge, cloud.carried(pulled.maps))
@@ -99,7 +101,11 @@ class Descent:
                     length < 0.1
                 )
                 self._slow_steps = self._slow_steps + 1 if is_slow else 0
-                self.tilt, self._steps, self._may_amend = tilt, self._steps + 1, nodes.reading.dimension > 2
+                self.tilt, self._steps, self._may_amend = (
+                    tilt,
+                    self._steps + 1,
+                    nodes.reading.dimension > 2 and model.stack is stack,
+                )
                 kept = len(self.stacks) - amending
                 self.stacks[kept:] = [pulled]
                 self.costs[kept:] = [0.5 * np.mean((self.targets.misses(reached) / units) ** 2)]
@@ -108,19 +114,28 @@ class Descent:
         raise Stalled
 
     def _best_tilt(
-        self, kernel: Array, values: Array, deviations: Array, units: Array
+        self, kernel: Array, values: Array, deviations: Array, units: Array, miss: float
     ) -> tuple[Array, float]:
         """The new total tilt, with the least Levenberg-Marquardt damping that keeps the step in its radius."""
         give = self.size / self.targets.weights * (deviations / units) ** 2
-        old = self.tilt * units
+        # A hard equality never lets go, so its past pull would add nothing but rounding error.
+        is_free = (self.targets.lower == self.targets.upper) & (give == 0)
+        old = np.where(is_free, 0, self.tilt * units)
         lower, upper = (self.targets.lower - values) / units, (self.targets.upper - values) / units
-        for damping in _DAMPINGS:
+        # While the miss is large, weak directions hold mostly the error of linearising: damp them more.
+        for damping in _DAMPINGS[1e-3 * min(miss, 1) ** 2 <= _DAMPINGS]:
             damped = kernel + damping * np.eye(len(old))
             new = _pulls(damped + np.diag(give), lower + damped @ old, upper + damped @ old)
             length = np.sqrt(np.abs((new - old) @ kernel @ (new - old)))
             if length <= self._radius:
-                return new / units, length
+                return new / units + is_free * self.tilt, length
         raise Stalled
+
+
+def _linear_if_it_serves(model: Linearisation, nodes: Nodes, units: Array, misses: Array) -> Linearisation:
+    """A long way by layers alone would leave the far tails behind, and pile the mass up against them."""
+    linear = Linearisation(Stack.linear(nodes.reading.dimension), nodes, units)
+    return linear if misses @ linear.kernel @ misses > 0.8 * misses @ model.kernel @ misses else model
 
 
 def _units(values: Array, deviations: Array, residuals: Array) -> Array:

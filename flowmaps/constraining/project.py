@@ -9,7 +9,8 @@ from episplines.errors import SolverError
 from episplines.inputs import Array
 from flowmaps.constraining.descent import Descent, Stalled
 from flowmaps.integration.gauge import Estimate
-from flowmaps.integration.integrate import MOST_POINTS, integrate, pilot_nodes
+from flowmaps.integration.integrate import MOST_POINTS, converges, integrate, pilot_nodes
+from flowmaps.maps.affine import Affine
 from flowmaps.maps.flow import Flow
 from flowmaps.targets import Targets
 
@@ -24,7 +25,7 @@ def project(
     size: float,
     tilt: Array,
     rng: np.random.Generator,
-    diagnose: Callable[[Flow], None],
+    diagnose: Callable[[], None],
 ) -> tuple[Descent, Estimate]:
     """The C-steps that bring the flow onto its targets, and a measurement that they took no part in.
 
@@ -51,12 +52,20 @@ def project(
                 estimate.count >= MOST_POINTS and np.any(estimate.errors > 2 * wanted)
             ):
                 raise Stalled
-            nodes, values, arrived = descent.run(estimate, goal)
+            nodes, values, arrived = descent.run(estimate, goal, _may_stretch(flow, targets))
         except Stalled:
-            diagnose(flow)
+            diagnose()
             raise SolverError(_complaint(targets, estimate, doubts)) from None
         flow = start.then(descent.maps)
         pilot = pilot_nodes(flow, targets, rng)
+
+
+def _may_stretch(flow: Flow, targets: Targets) -> bool:
+    """Whether the tails have room to be stretched by one trip: no bound to hit, no expectation to lose."""
+    if np.isfinite([targets.region.lower, targets.region.upper]).any():
+        return False
+    dimension = len(targets.region.lower)
+    return bool(converges(flow.then([Affine(np.zeros(dimension), np.eye(dimension) / 3)]), targets, 2).all())
 
 
 def _doubts(descent: Descent, estimate: Estimate) -> Array:

@@ -5,14 +5,14 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from episplines.inputs import Array
 from flowmaps.integration.gauge import Nodes
 from flowmaps.integration.sobol import sensitivities
 from flowmaps.maps.affine import Affine
 from flowmaps.maps.base import Map
-from flowmaps.maps.spline import SplineLayer, normal_grams, score_terms, spacing
+from flowmaps.maps.spline import SplineLayer, normal_grams, score_matrix, spacing
 
 _LEAST_SLOPE = 0.25
 _SUPPLE, _STIFF = 1e-3, 2e-2  # Sobol points cannot guide as fine a layer as cubature can
@@ -30,11 +30,9 @@ class _SplineMove:
         """The statistics' slopes in the coefficients, and the smallest change that follows each slope."""
         slopes = np.zeros((self.shape[0] * self.shape[1], len(weights)))
         for part in (slice(start, start + _CHUNK) for start in range(0, len(y), _CHUNK)):
-            u = y[part] @ self.along
-            indices, terms = score_terms(u, y[part] @ self.across, self.shape, u)
-            starts = np.arange(0, terms.size + 1, terms.shape[1])
-            scores = sparse.csc_array((terms.ravel(), indices.ravel(), starts), (len(slopes), len(u)))
-            slopes += scores @ weights[:, part].T
+            slopes += (
+                score_matrix(y[part] @ self.along, y[part] @ self.across, self.shape) @ weights[:, part].T
+            )
         stiffness = _SUPPLE if y.shape[1] <= 2 else _STIFF
         along, across = (
             _compliance(self.shape[0], True, stiffness),
@@ -89,6 +87,11 @@ class Stack:
         moves = _moves(sensitivities(nodes.cloud.y, nodes.reading), urgency)
         return cls(moves, [0.0] * len(moves))
 
+    @classmethod
+    def linear(cls, dimension: int) -> "Stack":
+        """One affine map, which unlike a layer stretches the whole of the tails."""
+        return cls([_LinearMove(dimension)], [0.0])
+
     @cached_property
     def maps(self) -> list[Map]:
         return [move.build(own) for move, own in zip(self.moves, self.coefficients, strict=True)]
@@ -103,12 +106,12 @@ class Linearisation:
     def __init__(self, stack: Stack, nodes: Nodes, units: Array) -> None:
         weights = nodes.reading.centred * nodes.reading.probabilities / units[:, None]
         responses = [move.respond(nodes.cloud.y, weights) for move in stack.moves]
-        self._stack, self._changes = stack, [changes for _, changes in responses]
+        self.stack, self._changes = stack, [changes for _, changes in responses]
         self.kernel = sum(slopes @ changes.T for slopes, changes in responses)
 
     def pulled(self, tilt: Array) -> Stack:
-        pairs = zip(self._stack.coefficients, self._changes, strict=True)
-        return Stack(self._stack.moves, [own + tilt @ changes for own, changes in pairs])
+        pairs = zip(self.stack.coefficients, self._changes, strict=True)
+        return Stack(self.stack.moves, [own + tilt @ changes for own, changes in pairs])
 
 
 def _moves(matrices: Array, urgency: Array) -> list[_SplineMove | _LinearMove]:

@@ -36,7 +36,8 @@ def integrate(
     # An error is never wanted below the rounding of the values, which a large offset makes coarse.
     wanted = np.maximum(wanted, 4 * np.spacing(np.abs(pilot.reading.values)))
     wanted_of_mass = tolerance(dimension) / 5 * pilot.reading.share_kept
-    return rule(flow, integrands, pilot, np.append(wanted, wanted_of_mass), budget, rng)
+    spare = 1e-3 if dimension == 1 else 1  # on a line, three more digits cost next to nothing
+    return rule(flow, integrands, pilot, np.append(wanted, spare * wanted_of_mass), budget, rng)
 
 
 def converges(flow: Flow, integrands: Integrands, power: int) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from episplines.inputs import Array
 from flowmaps.likelihood.newton import layer_gains
-from flowmaps.likelihood.priors import Tabulated, best_prior, evidence, search_features
+from flowmaps.likelihood.priors import Tabulated, best_prior, evidence, search_features, tempered_scores
 from flowmaps.maps.flow import Cloud
 from flowmaps.maps.spline import SplineLayer
 
@@ -22,20 +22,13 @@ class Direction:
     along: Array
     across: Array | None
     toll: float
-    is_free: bool = False  # found by a search, and so open to correction
 
 
-def single_axes(data: Cloud, rng: np.random.Generator) -> list[Direction]:
+def likely_partners(data: Cloud, count: int) -> Array:
+    """For each axis, the `count` others that most seem to shape it."""
     dimension = data.y.shape[1]
-    return [Direction(axis, None, 1 + np.log(dimension)) for axis in np.eye(dimension)]
-
-
-def axis_pairs(data: Cloud, rng: np.random.Generator) -> list[Direction]:
-    """The most promising pairs of axes, then each axis alone."""
-    dimension, sample = data.y.shape[1], data.rows(slice(_MOST_POINTS))
-    pairs = zip(*_best_pairs(sample, np.eye(dimension), 2 * dimension), strict=True)
-    found = [Direction(along, across, 1 + 2 * np.log(dimension)) for along, across in pairs]
-    return sorted(found, key=lambda direction: -_promise(sample, direction)) + single_axes(data, rng)
+    gains = _pair_evidence(data.rows(slice(_MOST_POINTS)), np.eye(dimension))
+    return np.argsort(-gains, axis=1)[:, : min(count, dimension - 1)]
 
 
 def searched_pairs(data: Cloud, rng: np.random.Generator) -> list[Direction]:
@@ -43,12 +36,12 @@ def searched_pairs(data: Cloud, rng: np.random.Generator) -> list[Direction]:
     dimension, sample = data.y.shape[1], data.rows(slice(_MOST_POINTS))
     if dimension == 1:
         return []
-    frames = [np.linalg.qr(rng.standard_normal((dimension, dimension)))[0], *_moment_frames(sample)]
-    starts = [_best_pairs(sample, frame, 2) for frame in frames]
+    frames = [np.linalg.qr(rng.standard_normal((dimension, dimension)))[0], _kurtosis_frame(sample)]
+    starts = [*(_best_pairs(sample, frame, 2) for frame in frames), _bends(sample, frames[0][:3])]
     found = []
     for along, across in zip(*_climb(sample, *np.concatenate(starts, axis=1)), strict=True):
-        found.append(Direction(along, across, 2 + _TOLL_PER_ANGLE * (2 * dimension - 3), is_free=True))
-        found.append(Direction(along, None, 2 + _TOLL_PER_ANGLE * (dimension - 1), is_free=True))
+        found.append(Direction(along, across, 2 + _TOLL_PER_ANGLE * (2 * dimension - 3)))
+        found.append(Direction(along, None, 2 + _TOLL_PER_ANGLE * (dimension - 1)))
     return sorted(found, key=lambda direction: direction.toll - _promise(sample, direction))
 
 
@@ -77,12 +70,23 @@ def aimed(layer: SplineLayer, data: Cloud) -> tuple[Array, Array, float]:
     return max(options, key=lambda option: option[2])
 
 
-def _moment_frames(data: Cloud) -> list[Array]:
-    """Eigenvectors of contracted third and fourth moments, which line up with bends and with long tails."""
+def _kurtosis_frame(data: Cloud) -> Array:
+    """The eigenvectors of E[|y|^2 y y'], which line up with clusters and with long tails."""
     y = np.clip(data.y, -4, 4)
-    third = np.stack([(y.T * (data.weights * column)) @ y for column in y.T]).reshape(y.shape[1], -1)
-    fourth = (y.T * (data.weights * np.sum(y * y, axis=1))) @ y
-    return [np.linalg.eigh(moment)[1].T for moment in (third @ third.T, fourth)]
+    return np.linalg.eigh((y.T * (data.weights * np.sum(y * y, axis=1))) @ y)[1].T
+
+
+def _bends(data: Cloud, along: Array) -> tuple[Array, Array]:
+    """Pairs at which E[u v^2] peaks, by maximising over each of the two in turn, from the rows of `along`."""
+    y = np.clip(data.y, -4, 4)
+    third = np.stack([(y.T * (data.weights * column)) @ y for column in y.T])
+    for _ in range(5):
+        others = np.eye(y.shape[1]) - along[:, :, None] * along[:, None]
+        values, vectors = np.linalg.eigh(others @ np.tensordot(along, third, 1) @ others)
+        across = vectors[np.arange(len(along)), :, np.abs(values).argmax(axis=1)]
+        pull = np.einsum("ijk,nj,nk->ni", third, across, across)
+        across, along = np.linalg.qr(np.stack([across, pull], axis=2))[0].transpose(2, 0, 1)
+    return along, across
 
 
 def _variances() -> Array:
@@ -91,16 +95,22 @@ def _variances() -> Array:
     )
 
 
-def _best_pairs(data: Cloud, frame: Array, count: int) -> tuple[Array, Array]:
-    """The ordered pairs of the frame's rows with the most evidence; one product scores them all."""
-    dimension, index = len(frame), Tabulated.index(data.y @ frame.T)
+def _pair_evidence(data: Cloud, frame: Array) -> Array:
+    """The evidence for a push along row i of the frame shaped by row j; one product scores them all."""
+    dimension, index, size = len(frame), Tabulated.index(data.y @ frame.T), data.weights.sum()
     along = search_features(along=True).values[index].reshape(len(index), -1)
     across = search_features(along=False).values[index].reshape(len(index), -1)
-    scores = ((along.T * data.weights) @ across).reshape(dimension, -1, dimension, len(_variances()))
-    gains = evidence(scores.transpose(0, 2, 1, 3), _variances(), data.weights.sum())
+    scores = tempered_scores(along, across, data.weights)[0].reshape(
+        dimension, -1, dimension, len(_variances())
+    )
+    gains = evidence(scores.transpose(0, 2, 1, 3), _variances(), size)
     np.fill_diagonal(gains, -np.inf)
-    best = np.argsort(-gains, axis=None)[: min(count, dimension * (dimension - 1))]
-    return frame[best // dimension], frame[best % dimension]
+    return gains
+
+
+def _best_pairs(data: Cloud, frame: Array, count: int) -> tuple[Array, Array]:
+    along, across = np.divmod(np.argsort(-_pair_evidence(data, frame), axis=None)[:count], len(frame))
+    return frame[along], frame[across]
 
 
 def _climb(data: Cloud, along: Array, across: Array) -> tuple[Array, Array]:
@@ -108,7 +118,7 @@ def _climb(data: Cloud, along: Array, across: Array) -> tuple[Array, Array]:
     pairs = np.stack([along, across], axis=2)
     gains, gradients = _evidence_and_gradient(data, pairs)
     angles = np.full(len(pairs), 0.3)
-    for _ in range(2 + 2 * min(along.shape[1], 12)):
+    for _ in range(4 + min(along.shape[1], 12)):
         lengths = np.linalg.norm(gradients, axis=(1, 2)) + 1e-300
         left, _, right = np.linalg.svd(
             pairs + (angles / lengths)[:, None, None] * gradients, full_matrices=False
@@ -131,8 +141,8 @@ def _evidence_and_gradient(data: Cloud, pairs: Array) -> tuple[Array, Array]:
     first, second, size = search_features(along=True), search_features(along=False), data.weights.sum()
     u, v = Tabulated.index(pairs[:, :, 0] @ data.y.T), Tabulated.index(pairs[:, :, 1] @ data.y.T)
     along, across = first.values.take(u, axis=0), second.values.take(v, axis=0)
-    scores = (along.transpose(0, 2, 1) * data.weights) @ across
-    fitted = scores * _variances() / (1 + size * _variances())
+    scores, noise = tempered_scores(along, across, data.weights)
+    fitted = scores * _variances() / (1 + size * _variances()) / noise
     by_u = np.einsum("kmj,kmj->km", first.slopes.take(u, axis=0) @ fitted, across)
     by_v = np.einsum("kmj,kmj->km", along @ fitted, second.slopes.take(v, axis=0))
     gradients = np.stack([(by_u * data.weights) @ data.y, (by_v * data.weights) @ data.y], axis=2)

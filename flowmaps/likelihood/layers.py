@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from episplines.inputs import Array
-from flowmaps.likelihood.directions import Direction, aimed
+from flowmaps.likelihood.directions import Direction, aimed, likely_partners, searched_pairs
 from flowmaps.likelihood.newton import layer_gains, posterior_mode
 from flowmaps.likelihood.priors import best_prior
 from flowmaps.maps.base import Map
@@ -13,58 +13,108 @@ from flowmaps.maps.flow import Cloud
 from flowmaps.maps.spline import SplineLayer
 
 _LEAST_SLOPE = 0.1
-_MOST_SWEEPS = 15
-_MOST_AIMS = 4
+_MOST_SWEEPS = 25
+_MOST_AIMS = 6
+_PARTNERS = 2
+_FINALISTS = 3
 _LEAST_GAIN = 2e-4  # nats a point: on large samples smaller gains are real, but not worth a layer
 
 
-Proposer = Callable[[Cloud, np.random.Generator], list[Direction]]
+Sweep = Callable[[Cloud, np.random.Generator], list[Map]]
 
 
-def grow(data: Cloud, proposers: Sequence[Proposer], rng: np.random.Generator) -> list[Map]:
-    """Layers in the directions of each proposer in turn, sweep after sweep, until none earns its toll."""
+def grow(data: Cloud, sweeps: Sequence[Sweep], rng: np.random.Generator) -> list[Map]:
+    """The layers of each kind of sweep in turn, repeated until it finds none that earns its toll."""
     layers: list[Map] = []
-    for propose in proposers:
+    for sweep in sweeps:
         for _ in range(_MOST_SWEEPS):
-            before = len(layers)
-            for direction in propose(data, rng):
-                layer = _fit_layer(data, direction)
-                if layer is not None:
-                    layers.append(layer)
-                    data = data.carried([layer])
-            if len(layers) == before:
+            if not (found := sweep(data, rng)):
                 break
+            layers += found
+            data = data.carried(found)
     return layers
 
 
-def _fit_layer(data: Cloud, direction: Direction) -> SplineLayer | None:
-    toll = max(direction.toll, _LEAST_GAIN * data.weights.sum())
-    layer, evidence = _best_layer(data, direction.along, direction.across, toll)
-    # The search sees only smooth features; a layer that matters has its aim corrected on the likelihood.
-    for _ in range(_MOST_AIMS if direction.is_free else 0):
-        if layer is None or evidence < 2 * toll:
+def single_axes(data: Cloud, rng: np.random.Generator) -> list[Map]:
+    """A ridge along each axis that needs one."""
+    return [layer for layer, _ in _ridges(data) if layer]
+
+
+def _ridges(data: Cloud) -> list[tuple[SplineLayer | None, float]]:
+    axes = np.eye(data.y.shape[1])
+    return [_best_layer(data, axis, None, 1 + np.log(len(axes))) for axis in axes]
+
+
+def axis_pairs(data: Cloud, rng: np.random.Generator) -> list[Map]:
+    """At most one layer along each axis, shaped by another, so that the pairs form a forest.
+
+    Each axis is pushed before the one that shapes it. All the layers can then be fitted to the same
+    points, and none blurs a column that another depends on.
+    """
+    axes, ridges = np.eye(data.y.shape[1]), _ridges(data)
+    toll, options = 1 + 2 * np.log(len(axes)), []
+    for child, partners in enumerate(likely_partners(data, _PARTNERS)):
+        alone = ridges[child][1] if ridges[child][0] else 0.0
+        for parent in partners:
+            layer, evidence = _best_layer(data, axes[child], axes[parent], alone + toll)
+            if layer:
+                options.append((evidence - alone, child, parent, layer))
+    parents: dict[int, int] = {}
+    layers = {axis: layer for axis, (layer, _) in enumerate(ridges) if layer}
+
+    def ancestors(axis: int) -> list[int]:
+        return [parents[axis], *ancestors(parents[axis])] if axis in parents else []
+
+    for _, child, parent, layer in sorted(options, key=lambda option: -option[0]):
+        if child not in parents and child not in ancestors(parent):
+            parents[child], layers[child] = parent, layer
+    return [layers[axis] for axis in sorted(layers, key=lambda axis: -len(ancestors(axis)))]
+
+
+def free_pairs(data: Cloud, rng: np.random.Generator) -> list[Map]:
+    """The best layer among the most promising of the searched directions."""
+    fitted = [
+        (_aimed_layer(data, direction), direction.toll)
+        for direction in searched_pairs(data, rng)[:_FINALISTS]
+    ]
+    options = [(evidence - toll, layer) for (layer, evidence), toll in fitted if layer]
+    return [max(options, key=lambda option: option[0])[1]] if options else []
+
+
+def _aimed_layer(data: Cloud, direction: Direction) -> tuple[SplineLayer | None, float]:
+    """The search sees only smooth features, so a layer that matters has its aim corrected on the likelihood."""
+    layer, evidence = _best_layer(data, direction.along, direction.across, direction.toll)
+    for _ in range(_MOST_AIMS):
+        if layer is None or evidence < 2 * direction.toll:
             break
         along, across, gain = aimed(layer, data)
-        if gain < len(along):
+        if gain < len(along) / 2:
             break
         turned = _best_layer(data, along, None if direction.across is None else across, evidence)
         if turned[0] is None:
             break
         layer, evidence = turned
-    return layer
+    return layer, evidence
 
 
 def _best_layer(
     data: Cloud, along: Array, across: Array | None, toll: float
 ) -> tuple[SplineLayer | None, float]:
     """The layer in these directions, if its evidence exceeds the toll; and that evidence."""
+    toll = max(toll, _LEAST_GAIN * data.weights.sum())
     side = np.zeros_like(along) if across is None else across
     u, v = data.y @ along, data.y @ side
     prior, promise = best_prior(u, None if across is None else v, data.weights)
     found = posterior_mode(u, v, data.weights, prior, toll) if promise > min(toll, 30) else None
     if found is None:
-        return None, 0.0
+        return None, toll
     coefficients, occam = found
-    layer = SplineLayer.floored(along, side, coefficients, _LEAST_SLOPE)
-    evidence = data.weights @ layer_gains(layer, data.y) - occam
-    return layer if evidence > toll else None, evidence
+    # Between clusters no point keeps the slope positive, and flooring it there can cost more than holding back.
+    layer, evidence = None, toll
+    for share in (1, 0.7, 0.4):
+        trial = SplineLayer.floored(along, side, share * coefficients, _LEAST_SLOPE)
+        if (gain := data.weights @ layer_gains(trial, data.y) - occam) > evidence:
+            layer, evidence = trial, gain
+        elif layer:
+            break
+    return layer, evidence

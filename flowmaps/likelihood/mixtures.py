@@ -24,11 +24,23 @@ def fit_mixture(data: Cloud, rng: np.random.Generator) -> Rosenblatt | None:
     while misses < 2 and len(memberships) < min(_MOST_COMPONENTS, data.weights.sum() / (2 * dimension + 4)):
         trials = [_em(data, split, _TRIAL_ITERATIONS) for split in _splits(data, memberships, rng)]
         mixture, memberships, score = _em(data, max(trials, key=lambda trial: trial[2])[1], _MOST_ITERATIONS)
-        score -= price * (len(memberships) - 1)
+        # A component that holds a stray point or two is a speck of mass, and belongs in a long tail.
+        is_speck = np.min(memberships @ data.weights) < 2.5
+        score = -np.inf if is_speck else score - price * (len(memberships) - 1)
         best, best_score, misses = (
             (mixture, score, 0) if score > best_score else (best, best_score, misses + 1)
         )
     return best
+
+
+def with_background(mixture: Rosenblatt, data: Cloud) -> Rosenblatt:
+    """The mixture plus a wide component worth half a point, so that a new stray point is not ruled out."""
+    share, whole = 0.5 / data.weights.sum(), _maximise(data, np.ones((1, len(data.y))))
+    return Rosenblatt(
+        np.append((1 - share) * mixture.shares, share),
+        np.concatenate([mixture.means, whole.means]),
+        np.concatenate([mixture.factors, 2 * whole.factors]),
+    )
 
 
 def _splits(data: Cloud, memberships: Array, rng: np.random.Generator) -> list[Array]:

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from episplines.inputs import Array
-from flowmaps.maps.spline import REACH, evaluate, normal_grams, score_terms
+from flowmaps.maps.spline import REACH, evaluate, normal_grams
 
 _AMPLITUDES = np.geomspace(1e-3, 30, 12)
 _NEGLIGIBLE = 1e-5  # features with less than this share of the prior's variance are dropped
@@ -58,6 +58,17 @@ def bounded(u: Array) -> Array:
     return np.clip(u, -REACH, REACH)
 
 
+def tempered_scores(along: Array, across: Array, weights: Array) -> tuple[Array, Array]:
+    """The scores of every product of two sets of features, each (..., m, k); and their excess noise.
+
+    Features are huge where a normal has no points. A few far points would swamp the evidence if each
+    score were not scaled down by its observed noise.
+    """
+    along = along.swapaxes(-1, -2)
+    noise = np.sqrt(np.maximum((along**2 * weights) @ across**2 / weights.sum(), 1))
+    return (along * weights) @ across / noise, noise
+
+
 def evidence(scores: Array, variances: Array, size: float) -> Array:
     """The log Bayes factor against no layer, summed over the last two axes."""
     spread = 1 + size * variances
@@ -67,17 +78,22 @@ def evidence(scores: Array, variances: Array, size: float) -> Array:
 def best_prior(u: Array, v: Array | None, weights: Array) -> tuple[Prior, float]:
     """The prior with the most evidence for a push along u, shaped by v too if given; and that evidence."""
     rows, columns, lengths_along, lengths_across = _RIDGE if v is None else _SURFACE
-    indices, terms = score_terms(u, u if v is None else v, (rows, columns), bounded(u))
-    scores = np.bincount(indices.ravel(), (weights[:, None] * terms).ravel(), rows * columns).reshape(
-        rows, -1
-    )
-    size, options = weights.sum(), []
-    for first in (features(rows, length, along=True) for length in lengths_along):
-        for second in (features(columns, length, along=False) for length in lengths_across):
+    firsts = [features(rows, length, along=True) for length in lengths_along]
+    seconds = [features(columns, length, along=False) for length in lengths_across]
+    values, slopes = evaluate(u, np.hstack([first.coefficients for first in firsts]))
+    across = evaluate(u if v is None else v, np.hstack([second.coefficients for second in seconds]))[0]
+    scores = tempered_scores(slopes - bounded(u)[:, None] * values, across, weights)[0]
+    options = []
+    for first, band in zip(firsts, _split(scores, firsts), strict=True):
+        for second, block in zip(seconds, _split(band.T, seconds), strict=True):
             variances = np.multiply.outer(_AMPLITUDES, np.outer(first.variances, second.variances))
-            gains = evidence(first.coefficients.T @ scores @ second.coefficients, variances, size)
+            gains = evidence(block.T, variances, weights.sum())
             options.append((Prior(first, second, _AMPLITUDES[gains.argmax()]), float(gains.max())))
     return max(options, key=lambda option: option[1])
+
+
+def _split(rows: Array, sets: list[Features]) -> list[Array]:
+    return np.split(rows, np.cumsum([len(one.variances) for one in sets[:-1]], dtype=int))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,13 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from episplines.inputs import Array
-from flowmaps.likelihood.directions import axis_pairs, searched_pairs
-from flowmaps.likelihood.layers import grow
+from flowmaps.likelihood.layers import axis_pairs, free_pairs, grow
 from flowmaps.likelihood.scaling import robust_scaling, whitening
 from flowmaps.likelihood.starts import STARTS, TAIL_INDICES, Start
 from flowmaps.maps.base import Map
 from flowmaps.maps.flow import Cloud, Flow
-from flowmaps.maps.support import Log
 from flowmaps.progress import shown
 
 _FOLDS = 4
@@ -37,7 +35,8 @@ def fit_likelihood(
     scaling = robust_scaling(data)
     data = data.carried([scaling])
     sample = data.rows(slice(_RACE_POINTS))
-    fitted = _candidates(sample, support.then([scaling]), admissible, rng)
+    bounded = frozenset(int(vars(step)["axis"]) for step in support.maps)
+    fitted = _candidates(sample, support.then([scaling]), bounded, admissible, rng)
     start = _race(sample, list(fitted), rng, progress)
     maps = (start.fit(data, rng) if len(data.y) > _RACE_POINTS else None) or fitted[start]
     if not admissible(support.then([scaling, *maps])):
@@ -53,18 +52,17 @@ def _is_standard(data: Cloud) -> bool:
 
 
 def _layers(data: Cloud, rng: np.random.Generator) -> list[Map]:
-    return grow(data, [axis_pairs, searched_pairs], rng)
+    return grow(data, [axis_pairs, free_pairs], rng)
 
 
 def _candidates(
-    data: Cloud, before: Flow, admissible: Admissible, rng: np.random.Generator
+    data: Cloud, before: Flow, bounded: frozenset[int], admissible: Admissible, rng: np.random.Generator
 ) -> dict[Start, list[Map]]:
     """Each start that differs from whitening, with the heaviest tails it is allowed."""
-    logged = frozenset(int(step.axis) for step in before.maps if isinstance(step, Log))
     fitted = {}
     for plain in STARTS:
         for index in TAIL_INDICES if plain.model == "Student t" else TAIL_INDICES[:1]:
-            start = replace(plain, least_index=index, logged=logged)
+            start = replace(plain, least_index=index, bounded=bounded)
             maps = start.fit(data, rng)
             if maps is None:
                 break

@@ -10,9 +10,8 @@ import numpy as np
 from scipy import optimize
 
 from episplines.inputs import Array
-from flowmaps.likelihood.directions import searched_pairs, single_axes
-from flowmaps.likelihood.layers import grow
-from flowmaps.likelihood.mixtures import fit_mixture
+from flowmaps.likelihood.layers import free_pairs, grow, single_axes
+from flowmaps.likelihood.mixtures import fit_mixture, with_background
 from flowmaps.likelihood.scaling import student_whitening, whitening
 from flowmaps.maps.base import Map, squared_norms
 from flowmaps.maps.flow import Cloud
@@ -28,14 +27,14 @@ _TAIL_PRICE = 3.0  # nats that heavy tails must gain over normal ones
 class Start:
     """A joint model, fitted after each axis has been normalised alone if `by_axis`.
 
-    A Student t is given a tail index of at least `least_index`. The `logged` axes get no long tails,
-    which in log x would leave x without a mean.
+    A Student t is given a tail index of at least `least_index`. The `bounded` axes get no long
+    tails, which would heap mass on a bound, or after a logarithm leave no mean.
     """
 
     model: str
     by_axis: bool = False
     least_index: float = 1.0
-    logged: frozenset[int] = frozenset()
+    bounded: frozenset[int] = frozenset()
 
     def __str__(self) -> str:
         return f"{self.model} after marginals" if self.by_axis else self.model
@@ -55,18 +54,18 @@ def _normal(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map]:
 def _turned(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
     """Layers in searched directions, before any along the axes can disturb what lies askew to them."""
     scaling = whitening(data)
-    layers = grow(data.carried([scaling]), [searched_pairs], rng)
+    layers = grow(data.carried([scaling]), [free_pairs], rng)
     return [scaling, *layers] if layers else None
 
 
 def _unturned(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
     """No decorrelation, which would blend columns that depend on one another pair by pair."""
     scaling = whitening(data, decorrelate=False)
-    return None if data.y.shape[1] < 3 or np.allclose(scaling.matrix, whitening(data).matrix) else [scaling]
+    return None if np.allclose(scaling.matrix, whitening(data).matrix) else [scaling]
 
 
 def _student(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
-    if start.logged:
+    if start.bounded:
         return None
     scaling = student_whitening(data)
     scaled, size = data.carried([scaling]), data.weights.sum()
@@ -87,7 +86,10 @@ def _student(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] |
 
 def _mixture(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
     mixture = fit_mixture(data, rng)
-    return None if mixture is None else [mixture]
+    if mixture is None:
+        return None
+    # A wide component would put a spike on a bound, or after an asinh swell the moments.
+    return [mixture if start.bounded or start.by_axis else with_background(mixture, data)]
 
 
 MODELS: dict[str, Callable[[Cloud, Start, np.random.Generator], list[Map] | None]] = {
@@ -105,7 +107,7 @@ STARTS = (
 
 
 def _marginals(data: Cloud, start: Start, rng: np.random.Generator) -> list[Map] | None:
-    axes = (axis for axis in range(data.y.shape[1]) if axis not in start.logged)
+    axes = (axis for axis in range(data.y.shape[1]) if axis not in start.bounded)
     tails: list[Map] = [step for axis in axes if (step := _long_tails(data, axis))]
     if tails:
         tails.append(whitening(data.carried(tails), decorrelate=False))

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
 
 from episplines.inputs import Array
 from flowmaps.maps.base import Map, solve_increasing
@@ -85,25 +86,25 @@ def _local_basis(u: Array, count: int) -> tuple[Array, Array, Array]:
     return np.clip(cell[:, None] + np.arange(-2, 2), 0, count - 1), powers @ _POWERS, slopes
 
 
-def score_terms(u: Array, v: Array, shape: tuple[int, int], pull: Array) -> tuple[Array, Array]:
-    """The coefficients that touch each point, as flat indices, and the log density's slope in each.
-
-    That slope is dB/du - pull * B, where `pull` is u for a normal target.
-    """
-    row, values, slopes = _local_basis(u, shape[0])
-    along = slopes - pull[:, None] * values
-    if shape[1] == 1:
-        return row, along
-    column, across, _ = _local_basis(v, shape[1])
-    indices, terms = row[:, :, None] * shape[1] + column[:, None], along[:, :, None] * across[:, None]
-    return indices.reshape(len(u), -1), terms.reshape(len(u), -1)
+def score_matrix(u: Array, v: Array, shape: tuple[int, int]) -> sparse.csc_array:
+    """For a layer at the identity, the slope of the log density at each point in each coefficient: (k, m)."""
+    indices, values, slopes = _local_basis(u, shape[0])
+    terms = slopes - u[:, None] * values
+    if shape[1] > 1:
+        column, across, _ = _local_basis(v, shape[1])
+        indices, terms = indices[:, :, None] * shape[1] + column[:, None], terms[:, :, None] * across[:, None]
+    starts = np.arange(0, terms.size + 1, terms[0].size)
+    return sparse.csc_array((terms.ravel(), indices.ravel(), starts), (shape[0] * shape[1], len(u)))
 
 
 def evaluate(u: Array, coefficients: Array) -> tuple[Array, Array]:
     """The values and slopes at u of the splines whose coefficients are the columns given."""
-    indices, values, slopes = _local_basis(u, len(coefficients))
-    both = np.stack([values, slopes], axis=1) @ coefficients[indices]
-    return both[:, 0], both[:, 1]
+    indices, *weights = _local_basis(u, len(coefficients))
+    starts, shape = np.arange(0, indices.size + 1, 4), (len(u), len(coefficients))
+    values, slopes = (
+        sparse.csr_array((w.ravel(), indices.ravel(), starts), shape) @ coefficients for w in weights
+    )
+    return values, slopes
 
 
 def normal_grams(count: int) -> tuple[Array, Array]:

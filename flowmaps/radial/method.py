@@ -8,7 +8,6 @@ import numpy as np
 from episplines.constraints.facts import names, sources
 from episplines.errors import InputError
 from episplines.inputs import as_count, as_positive
-from flowmaps.feasibility import raise_if_infeasible
 from flowmaps.integration.gauge import Estimate
 from flowmaps.integration.integrate import pilot_nodes
 from flowmaps.integration.sobol import integrate_by_sobol
@@ -77,7 +76,7 @@ class RadialMethod:
         flow, estimate = start.then(run.maps), None
         if targets.statistics or len(problem.region.holes):
             estimate = _measure(flow, targets, count, rng)
-            _report_misses(problem, targets, estimate, start)
+            _report_misses(problem, targets, estimate)
         details = {"method": "radial", "profile": profile, "proposal": self.proposal}
         return Outcome(flow, targets, estimate, None, History(*np.transpose(history)), details)
 
@@ -88,10 +87,10 @@ def _measure(flow: Flow, targets: Targets, count: int, rng: np.random.Generator)
     )
 
 
-def _report_misses(problem: Problem, targets: Targets, estimate: Estimate, start: Flow) -> None:
+def _report_misses(problem: Problem, targets: Targets, estimate: Estimate) -> None:
     missed = [found for found in targets.findings(estimate) if not found.holds and found.fact.weight is None]
     if missed:
-        raise_if_infeasible(problem.facts, targets, start, start, problem.rng)
+        problem.raise_if_infeasible()
         worst = max(missed, key=lambda found: found.miss / found.allowed)
         count = len(sources(found.fact for found in missed))
         warnings.warn(

@@ -22,7 +22,7 @@ class UnivariateFlow(FittedFlow, Univariate):
 
     def landmarks(self) -> Array:
         """The points that go to evenly spaced normal scores, their mirror images, and the holes' ends."""
-        quantiles = super()._inverse_transform(np.linspace(-6, 6, 121)[:, None])
+        quantiles = self._point(np.linspace(-8, 8, 129))[:, None]
         marks = np.append(self.region.images(quantiles), self.region.holes)
         return np.unique(marks[np.isfinite(marks)])
 

@@ -1,0 +1,44 @@
+"""What the scikit-learn estimators of both packages share. Importing this needs scikit-learn."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from episplines.inputs import Array, read_weights
+
+
+class DensityEstimator(DensityMixin, BaseEstimator, ABC):
+    """A density estimator in the manner of `KernelDensity`. After `fit`, `density_` is the fitted distribution."""
+
+    @abstractmethod
+    def _fit_density(self, X: Array, weights: Any) -> Any:
+        """The distribution fitted to checked (n, d) data."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the density to the rows of X. Weights are counts."""
+        self.density_ = self._fit_density(validate_data(self, X, dtype=float), sample_weight)
+        self.density_.labels = tuple(getattr(self, "feature_names_in_", ())) or None
+        return self
+
+    def _checked(self, X: Any) -> Array:
+        check_is_fitted(self, "density_")
+        return validate_data(self, X, dtype=float, reset=False)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log density at each row of X."""
+        points = self._checked(X)
+        return self.density_.logpdf(points).ravel()
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The total log-likelihood of the rows of X."""
+        scores = self.score_samples(X)
+        weights = read_weights(sample_weight, len(scores))
+        return float(weights[weights > 0] @ scores[weights > 0])
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
+        """Random draws, one in each row."""
+        check_is_fitted(self, "density_")
+        return np.reshape(self.density_.rvs(n_samples, random_state), (n_samples, self.n_features_in_))
