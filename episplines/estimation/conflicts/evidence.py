@@ -30,7 +30,7 @@ def weigh_evidence(model: LineModel, density: Univariate, multipliers: Mapping[r
         return
 
     def refit(constraints: list[Any]) -> float:
-        result = model.restated(constraints).search(DefaultBackend())[-1]
+        result = model.restated(constraints).search(DefaultBackend())
         if not (result.passed and result.density):
             raise SolverError(result.complaint())
         return _log_likelihood(result.density, sample)
