@@ -5,9 +5,11 @@ from typing import Any
 from episplines.densities.lattice import LatticeDensity
 from episplines.densities.saving import PathLike, read_fit
 from episplines.densities.spline import SplineDensity
+from episplines.options.result import ImpliedDensity
 
 _KINDS = (
     SplineDensity,
+    ImpliedDensity,
     LatticeDensity,
 )
 

@@ -1,0 +1,82 @@
+"""From option quotes to the risk-neutral density."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from episplines.constraints import Mean, Support, Unimodal
+from episplines.constraints.base import flatten
+from episplines.densities.spline import SplineDensity
+from episplines.errors import InfeasibleError, InputError, SolverError
+from episplines.inputs import as_number, as_positive
+from episplines.options.arbitrage import settle_terms
+from episplines.options.mixture import mixture_guide
+from episplines.options.model import ChainModel
+from episplines.options.quotes import Quotes
+from episplines.options.result import ImpliedDensity
+from episplines.quadrature import subdivide
+from episplines.solvers.backends import choose_backend
+
+_RIPPLE = 0.02
+"""The probability that would fill the dips between peaks, below which they may be noise in the quotes."""
+
+
+def implied_density(
+    strikes: Any,
+    call_bid: Any = None,
+    call_ask: Any = None,
+    put_bid: Any = None,
+    put_ask: Any = None,
+    tolerance: float = 0,
+    forward: float | None = None,
+    discount: float | None = None,
+    constraints: Any = (),
+    *,
+    solver: str | None = None,
+) -> ImpliedDensity:
+    """The smooth density of the underlying at expiry that prices every option within its spread.
+
+    Exercise is taken as European. Slight extra peaks are removed if the spreads allow it.
+
+    Args:
+        strikes: One for each row of the chain, in any order.
+        call_bid, call_ask, put_bid, put_ask: Prices as quoted, one for each strike. NaN or zero means no
+            quote. For settlement prices, give the same column as bid and ask, and a `tolerance`.
+        tolerance: How far a price may lie outside its spread.
+        forward, discount: The forward price and the discount factor; by default from put-call parity.
+        constraints: Further facts about the density, such as `Unimodal()`.
+        solver: None for the fast default, or the name of a CVXPY solver.
+
+    Raises:
+        InfeasibleError: The quotes hold an arbitrage, or contradict the constraints.
+    """
+    if as_number(tolerance, "tolerance") < 0:
+        raise InputError(f"tolerance cannot be negative, but is {tolerance!r}")
+    quotes = Quotes.read(strikes, (call_bid, call_ask), (put_bid, put_ask), float(tolerance))
+    forward, discount = settle_terms(
+        quotes,
+        None if forward is None else as_positive(forward, "forward"),
+        None if discount is None else as_positive(discount, "discount"),
+    )
+    prices = quotes.by_strike(forward, discount)
+    stated = [Support(0), *flatten(constraints), Mean(forward), *prices]
+    guide, backend = mixture_guide(quotes, forward, discount), choose_backend(solver)
+    density = ChainModel(stated, guide).solve(backend)
+    if 0 < _dips(density) < _RIPPLE:
+        with suppress(
+            InputError, InfeasibleError, SolverError
+        ):  # then the quotes or the facts need the peaks
+            density = ChainModel([Unimodal(density.mode()), *stated], guide, levels=1).solve(backend)
+    terms = {"forward": forward, "discount": discount, "exercise": "European"}
+    density.report = replace(density.report, details={**density.report.details, **terms})
+    return ImpliedDensity(density, quotes, forward, discount)
+
+
+def _dips(density: SplineDensity) -> float:
+    """The probability that would fill every dip between peaks."""
+    x = subdivide(density.spline.mesh.breakpoints, 16)
+    heights = density.pdf(x)
+    filled = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    return float(np.trapezoid((filled - heights) * (filled - heights > 1e-12 * heights.max()), x))
