@@ -70,6 +70,7 @@ class Near(Constraint):
             lambda points, log_density: term(reference(points), log_density),
             self.within**power,
             landmarks=self._landmarks() if facts.dimension == 1 else (),
+            reference=reference,
         )
 
     def restate(self, density: Any, achieved: float, multiplier: float) -> tuple[float, float]:

@@ -155,10 +155,17 @@ class Facts:
         axis = None if axis is None else self.axis(axis)
         self.informations.append(records.InformationBound(*self._stamp(), upper, vanishing, axis))
 
-    def bound_functional(self, term: records.Term, upper: float, *, landmarks: Any = ()) -> None:
+    def bound_functional(
+        self,
+        term: records.Term,
+        upper: float,
+        *,
+        landmarks: Any = (),
+        reference: Callable[[Array], Array] | None = None,
+    ) -> None:
         """Bound the integral of `term(points (m, d), log_density)`: see `records.DivergenceBound`."""
         marks = np.reshape(np.asarray(landmarks, float), (-1, self.dimension))
-        self.divergences.append(records.DivergenceBound(*self._stamp(), term, upper, marks))
+        self.divergences.append(records.DivergenceBound(*self._stamp(), term, upper, marks, reference))
 
     def require_peak(self, mode: End = None, *, on: tuple[End, End] | None = None) -> None:
         """The density has one peak, at `mode` if given."""
@@ -242,11 +249,11 @@ class Facts:
         """Whether any fact bounds an integral."""
         return bool(self.statistics or self.informations or self.divergences)
 
-    def without_integrals(self) -> Facts:
-        """Only the support and the facts that hold point by point."""
-        pointwise = copy(self)
-        pointwise.statistics, pointwise.informations, pointwise.divergences = [], [], []
-        return pointwise
+    def without_statistics(self) -> Facts:
+        """All but the bounds on expectations and on functions of them."""
+        rest = copy(self)
+        rest.statistics = []
+        return rest
 
     def allows(self, points: Array) -> Array:
         """Which of the (m, d) points lie in the support and in no exclusion."""

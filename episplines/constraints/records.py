@@ -141,12 +141,14 @@ class DivergenceBound(Fact):
     """The integral over all space of a non-negative term is at most `upper`.
 
     `term(points, log_density)` returns the term and its first two derivatives in the log density.
-    `landmarks` (k, d) are points that show a quadrature where the term lives.
+    `landmarks` (k, d) are points that show a quadrature where the term lives, and `reference` is
+    the density at which it vanishes, if there is one.
     """
 
     term: Term
     upper: float
     landmarks: Array
+    reference: Callable[[Array], Array] | None
 
 
 @dataclass(frozen=True, eq=False)

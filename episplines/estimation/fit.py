@@ -66,10 +66,14 @@ class Model:
     def solve(self, solver: str | None = None) -> Any:
         """The audited density. `spline` then holds the solution too."""
         parameters = self.spline.parameters if "spline" in vars(self) else None
+        if self._extras and (parameters is None or parameters.size != self._core.basis.size):
+            raise InputError("the constraints must be written in model.spline, as it was before any solve()")
         density = self._core.solve(choose_backend(solver, self._core.has_cones, parameters, self._extras))
         density.labels = self._labels
-        if parameters is not None and density.spline.basis is self._core.basis:
-            parameters.value = density.spline.coefficients
+        if parameters is not None:
+            if density.spline.basis is not self._core.basis:  # the facts needed another mesh
+                self.spline = type(self.spline).on(density.spline.basis)
+            self.spline.parameters.value = density.spline.coefficients
         for constraint in self._extras:
             size = max(np.max(np.abs(side.value)) for side in constraint.args)
             if np.max(constraint.violation()) > 1e-6 * max(size, np.max(np.abs(density.spline.coefficients))):

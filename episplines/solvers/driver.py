@@ -33,8 +33,9 @@ class _Search:
         self.point = problem.at(self.table.tied(start))
         self.multipliers, self.cone_multipliers = np.zeros(len(self.table.lower)), np.empty(0)
         self.level, self.damping = _FIRST_LEVEL, _LEAST_DAMPING
-        self.elastic = False
+        self.elastic, self.first_objective = False, self.point.objective
         self.steps = 0
+        self.dear_misses: list[float] = []
 
     def run(self) -> Solution:
         outcome = self._iterate()
@@ -42,7 +43,16 @@ class _Search:
             outcome = Outcome.FEASIBLE
         *rows, smooth = np.split(self.multipliers / self.table.sizes, self.table.splits)
         cost = self.point.objective + self._price(self.table.values(self.point))
-        return Solution(outcome, self.point, cost, rows, smooth, self.cone_multipliers, self.steps)
+        return Solution(
+            outcome,
+            self.point,
+            cost,
+            rows,
+            smooth,
+            self.cone_multipliers,
+            self.steps,
+            self._missed(self.point),
+        )
 
     def _iterate(self) -> Outcome:
         table, idle = self.table, 0
@@ -56,6 +66,8 @@ class _Search:
                 continue
             self.steps += 1
             self._adopt_multipliers(trial)
+            if self._is_hopeless():
+                return Outcome.BLOCKED
             if self.backend.has_extras and self.steps == 1:
                 self.point = self.problem.at(self.point.x + trial.change)
                 continue
@@ -80,6 +92,13 @@ class _Search:
                     return Outcome.STALLED if settled else Outcome.BLOCKED
                 self.level, self.damping, idle = 10 * self.level, _LEAST_DAMPING, 0
         return Outcome.STALLED
+
+    def _is_hopeless(self) -> bool:
+        """Whether a clear miss has outlasted many steps at a price that dwarfs the objective."""
+        if self.level > 1e3 * (1 + abs(self.point.objective - self.first_objective)) or self.level > 1e6:
+            self.dear_misses.append(self._missed(self.point))
+        recent = self.dear_misses[-12:]
+        return len(recent) == 12 and min(recent) > max(0.98 * recent[0], 1e-3)
 
     def _best_step(self, model: LocalModel) -> Trial | None:
         """Meet the linearised constraints if that is worth the price; else raise it while that pays."""

@@ -74,7 +74,10 @@ class Outcome(Enum):
 
 
 class Solution(NamedTuple):
-    """The last point, with the multipliers of each `Rows`, of the smooth constraints and of the cones."""
+    """The last point, with the multipliers of each `Rows`, of the smooth constraints and of the cones.
+
+    `miss` is the worst miss of a hard smooth constraint.
+    """
 
     outcome: Outcome
     point: Any
@@ -83,6 +86,7 @@ class Solution(NamedTuple):
     multipliers: Array
     cone_multipliers: Array
     steps: int
+    miss: float
 
     @property
     def is_feasible(self) -> bool:

@@ -1,7 +1,6 @@
 """When a 1-D fit fails: raising InfeasibleError if, and only if, the constraints are to blame."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,12 +44,12 @@ def refuse_if_blocked(facts: Facts, frame: tuple[float, float], probe: Probe) ->
             return None
         matched, misses = reference_guide(some, frame), {}
         for lean in (0, -1, 1):  # a symmetric start can come to rest on a saddle
-            misses[lean] = _settled_miss(probe(constraints, _leaning(matched, lean), 0))
+            misses[lean] = _settled_miss(probe(constraints, matched.leaning(lean), 0))
             if misses[lean] < _CLEAR_MISS:
                 return None
         miss, lean = min((miss, lean) for lean, miss in misses.items())
         for level, kept in list(enumerate(_KEPT_SHARES, 1))[: levels - 1]:
-            coarser, miss = miss, _settled_miss(probe(constraints, _leaning(matched, lean), level))
+            coarser, miss = miss, _settled_miss(probe(constraints, matched.leaning(lean), level))
             if miss < max(kept * coarser, _CLEAR_MISS):
                 return None
         return Proof(miss)
@@ -64,15 +63,6 @@ def refuse_if_blocked(facts: Facts, frame: tuple[float, float], probe: Probe) ->
     except InfeasibleError as error:
         if prove(error.conflict, levels=3):  # the finest mesh is costly, so it sees only the final claim
             raise
-
-
-def _leaning(guide: Guide, lean: int) -> Guide:
-    """The guide with its left (-1) or right (1) side steepened."""
-    centre, spread = guide.frame
-    return replace(
-        guide,
-        logpdf=lambda x: guide.logpdf(x) - abs(lean) * np.logaddexp(0, 3 * lean * (x - centre) / spread),
-    )
 
 
 def _needs_solver(facts: Facts) -> bool:

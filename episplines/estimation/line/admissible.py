@@ -33,6 +33,25 @@ def on_tail(shapes: Any, facts: Facts, side: int) -> list[Any]:
     return [shape for shape in shapes if np.isinf(span(shape.region, facts)[side])]
 
 
+def unsettled_peaks(facts: Facts) -> list[records.Peak]:
+    """The peaks whose mode must be searched for: it is not given, and no other shape ensures one peak."""
+
+    def ensures(bound: records.DerivativeBound, peak: records.Peak) -> bool:
+        (start, end), (lower, upper) = span(bound.region, facts), span(peak.region, facts)
+        monotone = bound.order == 1 and (bound.lower >= 0 or bound.upper <= 0)
+        humped = bound.order == 2 and (bound.lower >= 0 if bound.of_log else bound.upper <= 0)
+        return (
+            bound.weight is None
+            and bound.through_jumps
+            and start <= lower
+            and upper <= end
+            and (monotone or humped)
+        )
+
+    unknown = [peak for peak in facts.peaks if peak.mode is None]
+    return [peak for peak in unknown if not any(ensures(bound, peak) for bound in facts.derivatives)]
+
+
 def outward_limits(bound: records.DerivativeBound, side: int) -> tuple[float, float] | None:
     """A bound's limits on -log density, with slopes measured away from the middle."""
     limits = bound.limits_on(log=True)

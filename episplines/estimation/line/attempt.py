@@ -12,7 +12,7 @@ from episplines.densities.lattice import LatticeDensity
 from episplines.densities.spline import SplineDensity
 from episplines.densities.survey import outside_support, survey_line
 from episplines.estimation.line import discretise
-from episplines.estimation.line.admissible import clash, span
+from episplines.estimation.line.admissible import clash, span, unsettled_peaks
 from episplines.estimation.line.departure import Departure
 from episplines.estimation.line.guide import Guide
 from episplines.estimation.line.lattice import Lattice
@@ -47,11 +47,15 @@ class Result:
 
     @property
     def strain(self) -> float:
-        """How much the integral facts raised the cost, in nats for each observation."""
+        """How much the statistics raised the cost, in nats for each observation."""
         program = self.program
-        return (
-            self.solution.cost - program.at(program.start).objective if program.facts.has_integrals else 0.0
-        )
+        return self.solution.cost - program.at(program.start).objective if program.facts.statistics else 0.0
+
+    @property
+    def untidiness(self) -> float:
+        """Minus the likelihood, which alone would favour a distant speck, plus a charge for reaching far."""
+        misfit = self.program.objective[0].at(self.solution.point.field).value
+        return misfit + float(np.log(np.ptp(self.density.interval(0.998))))
 
     def complaint(self) -> str:
         """Why it may not."""
@@ -81,7 +85,7 @@ class Attempt:
     least_decay: float = LEAST_DECAY
     target: Guide | None = None
     lattice: Lattice | None = None
-    slackening: float = 1.0
+    slack: tuple[float, float] = (1.0, 1.0)
 
     @cached_property
     def support(self) -> tuple[float, float]:
@@ -139,14 +143,14 @@ class Attempt:
         if facts.families:
             return posed(near_data, facts, start)
         departure = Departure(basis, guide, link, scale, self.size)
-        shaped = posed(near_guide + departure.for_shapes(centre), facts.without_integrals(), start)
-        if not (facts.has_integrals or backend.has_extras):
+        shaped = posed(near_guide + departure.for_shapes(centre), facts.without_statistics(), start)
+        if not (facts.statistics or backend.has_extras):
             return shaped
-        if facts.derivatives or facts.peaks or facts.envelopes:
+        if facts.derivatives or facts.peaks or facts.envelopes or facts.informations or facts.divergences:
             solution = self._solve(shaped, backend, None)[1]
-            if solution.is_feasible:  # the integral facts then move a guide that has the shapes
+            if solution.is_feasible:  # the statistics then move a guide that has the shapes
                 centre = start = solution.point.x
-        return posed(near_data + departure.for_integrals(centre, self.support, self.slackening), facts, start)
+        return posed(near_data + departure.for_statistics(centre, self.support, self.slack), facts, start)
 
     def run(self, backend: Backend) -> Result:
         """Solve and audit. Where the audit's quadrature disagrees, solve again on the audit's panels."""
@@ -175,9 +179,9 @@ class Attempt:
             return posed.program.solve(region, backend, first if start is None else start)
 
         peaks, masses = [], []
-        for peak in self.facts.peaks:
-            rises = posed.rises(*span(peak.region, self.facts)) if peak.mode is None else None
-            if rises and len(rises.places) > 1:
+        for peak in unsettled_peaks(self.facts):
+            rises = posed.rises(*span(peak.region, self.facts))
+            if len(rises.places) > 1:
                 peaks.append(Rows(rises.matrix, 0.0, 0.0, peak))
                 at = np.clip(rises.places, *self.guide.breakpoints[[0, -1]])
                 masses.append(np.gradient(at) * np.exp(self.guide.tempered(at)) + 1e-6)

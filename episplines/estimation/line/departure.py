@@ -13,7 +13,8 @@ _SLIGHT = 0.01
 # A part that the data outweigh as they grow, and a part that they never do.
 _STIFF, _LASTING = 0.3, 0.004
 _TAIL = 0.01
-_MOVE = 1
+_FREE_SHARE = 0.97
+"""How much of a shift or a stretch escapes the penalty; the rest keeps the Hessian definite."""
 
 
 class Departure:
@@ -40,35 +41,31 @@ class Departure:
         shares = np.exp(self.guide.tempered(x[1:-1])) * (x[2:] - x[:-2]) / (at[2:] - at[:-2])
         return [Penalty(self._root(2, _SLIGHT / self.size * shares + 1e-10), centre)]
 
-    def for_integrals(self, centre: Array, support: tuple[float, float], slackening: float) -> list[Penalty]:
-        """An integral fact should shift, stretch or tilt the whole density.
+    def for_statistics(
+        self, centre: Array, support: tuple[float, float], slack: tuple[float, float]
+    ) -> list[Penalty]:
+        """A statistic should shift, stretch or tilt the whole density.
 
         The tails resist any other change, or the likelihood would meet a moment with a far speck of mass.
+        `slack` divides the stiffness of the body and of the tails.
         """
         if self.basis.size <= 2:
             return []
-        outwardness = np.minimum((self.position / 1.2) ** 4, 10)
-        stiffness = (_STIFF / self.size + _LASTING) / slackening
-        bends = self._root(2, stiffness * (1 + outwardness[1:-1]))
+        outwardness = np.minimum((self.position / 1.2) ** 4, 10) / slack[1]
+        bends = self._root(2, (_STIFF / self.size + _LASTING) * (1 / slack[0] + outwardness[1:-1]))
         slopes = self._root(1, _TAIL * (outwardness[1:] + outwardness[:-1]) / 2)
         root = np.concatenate([bends, slopes])
-        if _MOVE:
-            moves = np.linalg.qr(root @ self._moves(centre, support))[0]
-            root = root - 0.97 * moves @ (moves.T @ root)
-        return [Penalty(root, centre)]
+        moves = np.linalg.qr(root @ self._moves(centre, support))[0]
+        return [Penalty(root - _FREE_SHARE * moves @ (moves.T @ root), centre)]
 
     def _moves(self, centre: Array, support: tuple[float, float]) -> Array:
-        """The changes in the coefficients, to first order, that shift and stretch the density in its support."""
+        """To first order, the changes in the coefficients that slide the density within its support."""
         middle, spread = self.guide.frame
         z = (self.x - middle) / spread
-        velocity = (
-            np.polynomial.Polynomial.fromroots(
-                [(end - middle) / spread for end in support if np.isfinite(end)]
-            )
-            if np.isfinite(support).any()
-            else np.polynomial.Polynomial([1.0])
-        )
-        fields = [velocity] if velocity.degree() else [velocity, np.polynomial.Polynomial([0.0, 1.0])]
+        ends = [(end - middle) / spread for end in support if np.isfinite(end)]
+        velocities = [np.poly(ends)] if ends else [np.array([0.0, 1.0]), np.array([1.0, 0.0])]
         slope = self.basis.rows(self.x, 1) @ centre * spread
         level = -1 if self.link.is_log else centre
-        return np.column_stack([field(z) * slope + field.deriv()(z) * level for field in fields])
+        return np.column_stack(
+            [np.polyval(v, z) * slope + np.polyval(np.polyder(v), z) * level for v in velocities]
+        )

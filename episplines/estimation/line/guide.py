@@ -1,7 +1,7 @@
 """The density that shows a fit where to put its mesh and where to start."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -54,6 +54,14 @@ class Guide:
             return values
         excess = np.maximum(self._floor - self.logpdf(np.clip(x, *within)), 0)
         return values + excess - 10 * np.log1p(excess / 10)
+
+    def leaning(self, lean: int) -> "Guide":
+        """The guide with its left (-1) or right (1) side steepened."""
+        centre, spread = self.frame
+        return replace(
+            self,
+            logpdf=lambda x: self.logpdf(x) - abs(lean) * np.logaddexp(0, 3 * lean * (x - centre) / spread),
+        )
 
     @cached_property
     def _floor(self) -> float:

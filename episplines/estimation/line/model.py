@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linprog
 
 from episplines.constraints import Support
 from episplines.constraints.facts import Facts
@@ -15,23 +14,23 @@ from episplines.errors import InputError, SolverError
 from episplines.estimation.conflicts.evidence import weigh_evidence
 from episplines.estimation.conflicts.refusal import refuse_if_blocked, refuse_if_proven
 from episplines.estimation.line import admissible
+from episplines.estimation.line.attainment import check_attained
 from episplines.estimation.line.attempt import Attempt, Result
 from episplines.estimation.line.guide import Guide, moments, rough_guide
 from episplines.estimation.line.lattice import Lattice
 from episplines.estimation.line.layout import covering, lay_out, read_mesh
 from episplines.estimation.line.reference import reference_guide
+from episplines.estimation.line.search import ease, retry
 from episplines.estimation.observations import Intervals, Sample, read_sample
 from episplines.estimation.options import Options, choose_link
 from episplines.estimation.pilot import Pilot, estimate_pilot
 from episplines.estimation.program import Program
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend, DefaultBackend
-from episplines.solvers.problem import Region
+from episplines.solvers.problem import Outcome, Region
 from episplines.splines.families import FamilyBasis
 
 DEFAULT_ORDER = 3
-_LEVELS = 4
-_STRAINED = 0.5
 
 
 class LineModel:
@@ -130,20 +129,17 @@ class LineModel:
             self.lattice.averaged(guide, self.facts.lower[0], self.facts.upper[0]) if self.lattice else guide
         )
 
-    def _rival_guide(self) -> Guide | None:
-        """A guide made from the facts, if those put the density somewhere other than the data do."""
+    def rival_guide(self) -> Guide | None:
+        """A guide made from the facts, and only as much from the data as they leave open."""
         if not (self.sample and self.facts.has_integrals):
             return None
-        centre, spread = self.guide.frame
-        rival = self._on_lattice(reference_guide(self.facts, (centre, spread)))
-        if abs(centre - rival.frame[0]) < 1.5 * spread and 0.4 < rival.frame[1] / spread < 2.5:
-            return None
+        rival = self._on_lattice(reference_guide(self.facts, self.guide.frame))
         return replace(rival, breakpoints=covering(rival.breakpoints, self.sample.stand_ins[0][[0, -1]]))
 
     @cached_property
     def first_attempt(self) -> Attempt:
         """The attempt that nearly always serves, and the one that `Model` opens up."""
-        return self._attempt(self.guide, 0)
+        return self.attempt(self.guide, 0)
 
     @property
     def basis(self) -> Any:
@@ -156,12 +152,13 @@ class LineModel:
 
     def pose(self) -> tuple[Program, Region]:
         """The first attempt's program, for export to CVXPY."""
-        unknown = [peak for peak in self.facts.peaks if peak.mode is None]
-        self.facts.refuse(unknown, because="the search for a mode is not convex; give Unimodal its mode")
+        because = "the search for a mode is not convex; give Unimodal its mode"
+        self.facts.refuse(admissible.unsettled_peaks(self.facts), because=because)
         posed = self.first_attempt.pose(self.first_attempt.edges, DefaultBackend())
         return posed.program, posed.build()
 
-    def _attempt(self, guide: Guide, level: int) -> Attempt:
+    def attempt(self, guide: Guide, level: int) -> Attempt:
+        """A try from `guide`, on a mesh refined `level` times."""
         facts, start = self.facts, None
         sample = self.sample if self.uses_likelihood else None
         basis: Any
@@ -198,49 +195,28 @@ class LineModel:
                 )
         return attempt
 
-    def search(self, backend: Backend) -> list[Result]:
-        """The results of ever finer attempts, up to the first that passes."""
+    def search(self, backend: Backend) -> Result:
+        """The best result that passes, or else the last that did not."""
         try:
-            results = [self.first_attempt.run(backend)]
+            first = self.first_attempt.run(backend)
         except InputError:  # facts that contradict each other can seem to fix no scale
             refuse_if_proven(self.facts)
             raise
-        first = results[0]
         if not first.passed:
             refuse_if_proven(self.facts)
-        strained = first.passed and not self.uses_likelihood and first.strain > _STRAINED
-        if (first.passed and not strained) or self.options.is_plain or backend.has_extras:
-            return results
-        rival = self._rival_guide()
-        if strained:
-            return [self._eased(first, rival, backend)]
-        ladder = [(self.guide, level) for level in range(1, _LEVELS)]
-        if rival:
-            ladder = [(rival, 0), (rival, 1), ladder[0], (rival, 2)]
-        for guide, level in ladder:
-            results.append(self._attempt(guide, level).run(backend))
-            if results[-1].passed:
-                break
-        return results
-
-    def _eased(self, result: Result, rival: Guide | None, backend: Backend) -> Result:
-        """Facts that bend the guide hard leave it in rags. A rival may bend less, or a slacker penalty."""
-        attempt = self.first_attempt
-        if rival:
-            other = (challenger := self._attempt(rival, 0)).run(backend)
-            if other.passed and other.solution.cost < result.solution.cost:
-                attempt, result = challenger, other
-        if result.strain > 4 * _STRAINED:
-            other = replace(attempt, slackening=result.strain / _STRAINED).run(backend)
-            result = other if other.passed else result
-        return result
+        if (
+            self.options.is_plain
+            or backend.has_extras
+            or (first.passed and (self.uses_likelihood or self.facts.families))
+        ):
+            return first
+        return (ease if first.passed else retry)(self, first, backend)
 
     def solve(self, backend: Backend) -> SplineDensity:
         """The audited density, or the error that explains why there is none."""
-        results = self.search(backend)
-        result = results[-1]
+        result = self.search(backend)
         if self.options.smoothing == 0 and self.sample and not self.facts.families:
-            self._check_attained(result)
+            check_attained(result, self.facts)
         if not (result.density and result.audit and result.passed):
             refuse_if_blocked(self.facts, self.guide.frame, self._probe)
             raise SolverError(f"the solver {backend.name} could not fit this density: {result.complaint()}")
@@ -252,6 +228,8 @@ class LineModel:
             "steps": result.solution.steps,
             **self.notes,
         }
+        if result.solution.outcome is not Outcome.SOLVED:
+            details["optimum"] = f"not confirmed: the solver {result.solution.outcome.value}"
         density.report = Report(result.audit.entries(density, self.facts, multipliers), details)
         weigh_evidence(self, density, multipliers)
         return density
@@ -271,7 +249,7 @@ class LineModel:
     def _probe(self, constraints: list[Any], guide: Guide, level: int) -> Result:
         other = self.restated(constraints)
         other.sample, other.uses_likelihood = None, False
-        return other._attempt(guide, level).run(DefaultBackend())
+        return other.attempt(guide, level).run(DefaultBackend())
 
     def _describe(self, density: SplineDensity) -> dict[str, Any]:
         if self.facts.families:
@@ -293,35 +271,3 @@ class LineModel:
             "link": self.link.name,
             "spline": ", ".join([f"order {spline.order} on {spline.mesh.cells} cells", *tails]),
         }
-
-    def _check_attained(self, result: Result) -> None:
-        """Without smoothing the likelihood may rise for ever, as the density drains from a stretch or spikes."""
-        if result.passed and not (self.link.is_log and _can_drain(result)):
-            return
-        advice = "use smoothing='auto' or a smoothing above zero, or fewer cells"
-        if result.passed or not (self.facts.statistics or self.facts.derivatives or self.facts.envelopes):
-            raise InputError(f"without smoothing, the likelihood has no maximum on this mesh; {advice}")
-        raise InputError(
-            f"without smoothing, no fit was found on this mesh ({result.complaint()}): either the likelihood has no "
-            f"maximum, so {advice}, or the constraints need a finer mesh"
-        )
-
-
-def _can_drain(result: Result) -> bool:
-    """Whether some part of the fit has all but vanished, and s can go on rising there at no cost."""
-    program, field = result.program, result.solution.point.field
-    if np.min(program.grid.design.pull(field.mass)) > 1e-7 or not result.density:
-        return False
-    basis = result.density.spline.basis
-    rises = basis.hull(0, *basis.landmarks[[0, -1]])[0]
-    at_data = result.solution.point.derivatives()[0] - program.grid.design.pull(field.rate)
-    costs = [np.where(np.abs(at_data) > 1e-8, at_data, 0)[None], -rises]
-    for rows in result.region.rows:
-        matrix = rows.matrix / (np.abs(rows.matrix).max(axis=1, keepdims=True) + 1e-300)
-        finite_lower, finite_upper = (
-            np.broadcast_to(np.isfinite(end), len(matrix)) for end in (rows.lower, rows.upper)
-        )
-        costs += [-matrix[finite_lower], matrix[finite_upper]]
-    limits = np.concatenate(costs)
-    found = linprog(-rises.sum(axis=0), limits, np.zeros(len(limits)), bounds=(-1, 1))
-    return bool(found.success and found.fun < -1e-3)

@@ -60,7 +60,7 @@ def _search(
 
     # How much of the free fit each split would have to undo: its rows, weighted by their probability.
     slopes = rises.matrix @ free.point.x
-    slopes[np.abs(slopes) <= 1e-14 * (np.abs(rises.matrix) @ np.abs(free.point.x))] = 0
+    slopes[np.abs(slopes) <= 2e-14 * (np.abs(rises.matrix) @ np.abs(free.point.x))] = 0
     against = np.sign(slopes) * (np.abs(slopes) / np.abs(rises.matrix).sum(axis=1) * mass + 1e-300)
     undone = np.append(0, np.cumsum(np.maximum(-against, 0))) + np.append(
         np.cumsum(np.maximum(against, 0)[::-1])[::-1], 0

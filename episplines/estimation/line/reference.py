@@ -244,6 +244,10 @@ def implied_spreads(facts: Facts) -> Iterator[float]:
 
 def reference_guide(facts: Facts, hint: tuple[float, float | None] | None = None) -> Guide:
     """The simplest density that matches the facts. `hint` is a centre and a spread to fall back on."""
+    for near in facts.divergences:
+        within = np.sum(facts.allows(near.landmarks))
+        if near.reference and within > 8 and not (hint and facts.statistics):
+            return _normalised(_stated_guide(near, facts))
     matcher = _Matcher(facts, hint)
     candidates = []
     with np.errstate(all="ignore"):
@@ -261,6 +265,25 @@ def reference_guide(facts: Facts, hint: tuple[float, float | None] | None = None
         )
     least = min(cost for cost, _ in candidates)
     return _normalised(next(guide for cost, guide in candidates if cost <= 1.5 * least + _EXACT))
+
+
+def _stated_guide(near: records.DivergenceBound, facts: Facts) -> Guide:
+    """The reference that the user named, raised a little wherever it is zero."""
+    marks = np.unique(near.landmarks[:, 0])
+    centre, spread = np.median(marks), np.ptp(np.quantile(marks, [0.3, 0.7])) / 3
+
+    def logpdf(x: Array) -> Array:
+        assert near.reference
+        heights = np.minimum(near.reference(x[:, None]), 1e6 / spread)
+        return np.logaddexp(
+            np.log(heights + 1e-300), -40 - np.log(spread) - 5 * np.log1p(((x - centre) / spread) ** 2)
+        )
+
+    return Guide(
+        logpdf,
+        subdivide(np.unique(np.clip(marks[2:-2], facts.lower[0], facts.upper[0])), 2),
+        "nearest to the stated reference",
+    )
 
 
 def _normalised(guide: Guide) -> Guide:
