@@ -42,7 +42,7 @@ class _Chain:
         self.points = np.union1d(0, quotes.strike) / scale
 
     def payoff(self, strike: float, sign: float) -> Array:
-        """At each point; and last, its slope at infinity, where a vanishing mass can carry some of the mean."""
+        """At each point; and last, its slope at infinity, where a vanishing mass can still move the mean."""
         return np.append(np.maximum(sign * (self.points - strike / self.scale), 0), sign > 0)
 
     def widening(
@@ -76,10 +76,11 @@ class _Chain:
         needs_forward = forward and not prove(rows, None)
         widening = float(f"{verdict.miss * self.scale:.6g}")
         listed = names(map(quotes.describe, rows), str)
+        listed += f" with the forward {forward:g}" if needs_forward else ""
         return InfeasibleError(
-            f"no distribution prices {listed}{f' with the forward {forward:g}' if needs_forward else ''}: that is "
-            f"an arbitrage. The spreads must widen by {widening:.3g} on each side, so pass a tolerance above "
-            f"{quotes.tolerance + widening:.4g}, or drop the stale quotes",
+            f"no distribution prices {listed}: that is an arbitrage. The spreads must widen by "
+            f"{widening:.3g} on each side, so pass a tolerance above {quotes.tolerance + widening:.4g}, "
+            "or drop the stale quotes",
             conflict + ([Mean(forward)] if needs_forward else []),
             dict.fromkeys(conflict, widening / assumed_discount),
         )

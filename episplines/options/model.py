@@ -1,5 +1,6 @@
 """The spline fit to a chain: the least, smoothest correction to a guide that meets every quote."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,17 +30,20 @@ class ChainModel(LineModel):
     def __init__(self, constraints: list[Any], guide: Guide, levels: int = 4) -> None:
         link = None if needing_log(Facts.collect(constraints, 1)) else "identity"
         super().__init__(None, constraints, Options.read(None, None, link, "auto"), None, None, None)
-        self.guide, self.levels = guide, levels
+        ends = np.array([self.facts.lower[0], self.facts.upper[0]])
+        points = np.union1d(np.clip(guide.breakpoints, *ends), ends[np.isfinite(ends)])
+        self.guide, self.levels = replace(guide, breakpoints=points), levels
 
     def search(self, backend: Backend) -> Result:
         if self.link.is_log:
+            refuse_if_proven(self.facts)  # first, since failing on many quotes is slow under this link
             return super().search(backend)
         for level in range(self.levels):
             basis = self.attempt(self.guide, level).basis
             result = _Correction(basis, self.guide, self.facts, self.link, 1.0).run(backend)
             if result.passed:
                 break
-            if level == 1:
+            if level == 0 and self.levels > 1:
                 refuse_if_proven(self.facts)
         return result
 

@@ -119,8 +119,8 @@ class Quotes:
             forward = forward or float(strike.mean() + gap.mean() / np.float64(discount))
         if not (discount > 0 and forward > 0):
             raise InputError(
-                f"put-call parity gives the forward {forward:.6g} and the discount {discount:.4g}, but both must "
-                "be above zero; are the calls and the puts swapped?"
+                f"put-call parity gives the forward {forward:.6g} and the discount {discount:.4g}, but "
+                "both must be above zero; are the calls and the puts swapped?"
             )
         return forward, discount
 
@@ -133,6 +133,7 @@ class Quotes:
 
 
 def _payoff(strike: float, sign: float, lower: float, upper: float) -> Call | Put:
+    lower, upper = float(f"{lower:.13g}"), float(f"{upper:.13g}")  # for messages without rounding dust
     at_least = lower if lower > 0 else None if upper < np.inf else 0.0
     return (Call if sign > 0 else Put)(strike, at_least=at_least, at_most=upper)
 

@@ -28,7 +28,7 @@ class Way(NamedTuple):
     def describe(self) -> str:
         """The move in words."""
         goal = self.limit + self.direction * self.amount
-        goal = 0.0 if abs(goal) < 1e-3 * self.amount else goal
+        goal = round(goal, 3 - int(np.floor(np.log10(self.amount)))) + 0.0  # no more digits than are known
         return f"must allow values {'above' if self.direction > 0 else 'below'} {goal:.14g} ({self.amount:g} further)"
 
 

@@ -15,6 +15,7 @@ from episplines.constraints.facts import Facts, sources
 from episplines.estimation.conflicts import rows
 from episplines.estimation.conflicts.cells import Cells
 from episplines.estimation.conflicts.frame import Frame, with_required
+from episplines.estimation.conflicts.log_concavity import prove_by_log_concavity
 from episplines.estimation.conflicts.rows import Range, Relaxed, Spread
 from episplines.estimation.line.admissible import check_facts, span
 from episplines.inputs import Array
@@ -37,6 +38,8 @@ class LineProver:
         shapes = len(facts.derivatives) + len(facts.symmetries) + len(facts.peaks)
         if not (facts.has_integrals or facts.envelopes or shapes > 1):
             return None
+        if proof := prove_by_log_concavity(facts):
+            return proof
         spreads = rows.spreads(facts)
         least, most = (
             max((s.lower for s in spreads), default=0),

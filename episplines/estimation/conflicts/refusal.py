@@ -20,6 +20,8 @@ _ENOUGH_PROGRAMS = 150
 _CLEAR_MISS = 1e-3
 _KEPT_SHARES = (0.75, 0.93)
 """How much of a miss must outlast each refinement."""
+_MOST_STATISTICS = 12
+"""With more, the many fits that a minimal conflict takes would last minutes."""
 _LP_INFEASIBLE = 2
 
 Probe = Callable[[list[Any], Guide, int], Result]
@@ -40,7 +42,7 @@ def refuse_if_blocked(facts: Facts, frame: tuple[float, float], probe: Probe) ->
 
     def prove(constraints: list[Any], levels: int = 2) -> Proof | None:
         some = Facts.collect(constraints, 1)
-        if not _needs_solver(some) or not _splines_suffice(some):
+        if not _needs_solver(some) or not _splines_suffice(some) or len(some.statistics) > _MOST_STATISTICS:
             return None
         matched, misses = reference_guide(some, frame), {}
         for lean in (0, -1, 1):  # a symmetric start can come to rest on a saddle

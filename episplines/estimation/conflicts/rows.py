@@ -43,17 +43,20 @@ def spreads(facts: Facts) -> list[Spread]:
     return found
 
 
+def log_concave(facts: Facts) -> list[records.DerivativeBound]:
+    """The facts that make the density log-concave within their regions."""
+    unbroken = not (facts.jumps or facts.exclusions)
+    bends = [
+        bound for bound in hard(facts.derivatives) if bound.order == 2 and bound.of_log and bound.lower >= 0
+    ]
+    return [] if facts.lattices else [bound for bound in bends if bound.through_jumps or unbroken]
+
+
 def peaks(facts: Facts) -> list[Any]:
     """The facts that allow only one peak, at a place that they do not give."""
     if facts.lattices or facts.periods:
         return []
-    unbroken = not (facts.jumps or facts.exclusions)
-    log_concave = [
-        bound
-        for bound in hard(facts.derivatives)
-        if bound.order == 2 and bound.of_log and bound.lower >= 0 and (bound.through_jumps or unbroken)
-    ]
-    return [peak for peak in facts.peaks if peak.mode is None] + log_concave
+    return [peak for peak in facts.peaks if peak.mode is None] + log_concave(facts)
 
 
 @dataclass(frozen=True)
