@@ -3,6 +3,7 @@
 from typing import Any
 
 from episplines.densities.lattice import LatticeDensity
+from episplines.densities.plane.density import PlaneDensity
 from episplines.densities.saving import PathLike, read_fit
 from episplines.densities.spline import SplineDensity
 from episplines.options.result import ImpliedDensity
@@ -11,6 +12,7 @@ _KINDS = (
     SplineDensity,
     ImpliedDensity,
     LatticeDensity,
+    PlaneDensity,
 )
 
 

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from episplines.constraints.base import flatten
 from episplines.errors import InputError, SolverError
 from episplines.estimation.export import as_cvxpy_problem
 from episplines.estimation.line.model import LineModel
 from episplines.estimation.observations import Intervals
 from episplines.estimation.options import Options
+from episplines.estimation.plane.admissible import is_about_a_plane
+from episplines.estimation.plane.model import PlaneModel
 from episplines.inputs import read_labels, read_points
 from episplines.solvers.backends import choose_backend
 
@@ -37,7 +40,10 @@ class Model:
             raise InputError("weights, resolution and truncation describe data, but no data were given")
         if data is not None and not isinstance(data, Intervals):
             data = _read_columns(data)
-        self._core: Any = LineModel(data, constraints, options, weights, resolution, truncation)
+        constraints = flatten(constraints)
+        planar = is_about_a_plane(constraints) if data is None else getattr(data, "ndim", 1) == 2
+        model: Any = PlaneModel if planar else LineModel
+        self._core = model(data, constraints, options, weights, resolution, truncation)
 
     @cached_property
     def spline(self) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +15,39 @@ if TYPE_CHECKING:
     from episplines.solvers.step import Move, Step
 
 
+_MARGIN = 1e-9
+_DUST = 1e-6
+
+
 @dataclass(frozen=True)
 class Cones:
     """Each three entries (t, u, v) of matrix @ x + offset satisfy hypot(u, v) <= t."""
 
     matrix: Any
     offset: Array
+    owners: Sequence[tuple[Any, int]] = ()
+    """Who asked for each run of cones, and how many it has."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[tuple[Any, Array, Any]], scale: Array) -> Cones:
+        """One set from several (matrix, offset, owner), for variables whose notable change is `scale`."""
+        matrix = sparse.vstack([part[0] for part in parts], format="csr")
+        sizes = np.repeat((abs(matrix) @ scale).reshape(-1, 3).max(axis=1), 3)
+        offset = np.concatenate([part[1] for part in parts]) / sizes
+        offset[::3] -= _MARGIN
+        owners = [(owner, len(part) // 3) for _, part, owner in parts]
+        return cls(sparse.diags_array(1 / sizes) @ matrix, offset, owners)
+
+    def pulls(self, multipliers: Array) -> Iterator[tuple[Any, float]]:
+        """The owners whose cones bind, each with the sum of their multipliers."""
+        ends = np.cumsum([count for _, count in self.owners])
+        for (owner, _), run in zip(self.owners, np.split(multipliers, ends), strict=False):
+            if run.sum() > _DUST:
+                yield owner, float(run.sum())
+
+    def receding(self, slack: float) -> Cones:
+        """The cones on the directions in which x can go for ever, widened by `slack`."""
+        return Cones(self.matrix, np.tile([slack, 0, 0], len(self.offset) // 3))
 
     def misses(self, x: Array) -> Array:
         """How far each cone is from holding at `x`; zero or less where it holds."""

@@ -1,0 +1,72 @@
+"""The joint distribution function of a 2-D density."""
+
+import numpy as np
+from numpy.polynomial import Legendre, Polynomial
+from scipy.interpolate import NdPPoly
+
+from episplines.cubature import to_legendre
+from episplines.densities.plane.panels import Panels
+from episplines.inputs import Array
+from episplines.quadrature import gauss
+
+_NODES = 9
+
+
+class JointCumulative:
+    """P(X <= x), from a table of the density's integral along the second axis of the spline's frame.
+
+    By Green's theorem a box's mass is the integral of that table along its two edges that cross the first axis.
+    """
+
+    def __init__(self, panels: Panels) -> None:
+        self.frame, self.boxes = panels.spline.basis.frame, list(panels.area.boxes())
+        self.edges = edges = panels.edges(_NODES, 1e-8, gauss_gain=1)
+        log_density = panels.log_density((gauss(edges[0], _NODES)[0], gauss(edges[1], _NODES)[0]))
+        shape = len(edges[0]) - 1, _NODES, len(edges[1]) - 1, _NODES
+        values = np.exp(np.minimum(log_density - np.log(self.frame.area), 30)).reshape(shape)
+        values *= panels.touched(edges)[:, None, :, None]
+        powers = np.zeros((_NODES, _NODES))
+        for k in range(_NODES):
+            powers[: k + 1, k] = Legendre.basis(k, [0, 1]).convert(kind=Polynomial).coef
+        legendre = np.einsum(
+            "ai,uivj,bj->abuv", to_legendre(_NODES), values, to_legendre(_NODES), optimize=True
+        )
+        first, second = (np.diff(axis) ** -np.arange(_NODES)[:, None] for axis in edges)
+        terms = np.einsum("pa,qb,abuv->pquv", powers, powers, legendre, optimize=True)
+        terms *= first[:, None, :, None] * second[None, :, None, :]
+        self.table = NdPPoly(terms[::-1, ::-1], edges).antiderivative((0, 1))
+        if self.frame.is_upright:
+            self.table = self.table.antiderivative((1, 0))
+        self.total = self._mass(np.full((1, 2), np.inf))[0]
+
+    def __call__(self, points: Array) -> Array:
+        missing = np.isnan(points)
+        shares = np.clip(self._mass(np.where(missing, 0.0, points)) / self.total, 0, 1)
+        return np.where(missing.any(axis=1), np.nan, shares)
+
+    def _mass(self, points: Array) -> Array:
+        lead, total = self.frame.lead, np.zeros(len(points))
+        for box in self.boxes:
+            corner = np.clip(np.clip(points, *box) - self.frame.centre, -1e150, 1e150)
+            start = np.broadcast_to(np.clip(box[0] - self.frame.centre, -1e150, 1e150), corner.shape)
+            ends = np.column_stack([start[:, lead], corner[:, lead]]) * self.frame.matrix[0, lead]
+            ends = np.clip(ends, *self.edges[0][[0, -1]])
+            total += self._along(ends, corner[:, 1 - lead]) - self._along(ends, start[:, 1 - lead])
+        return total
+
+    def _along(self, ends: Array, level: Array) -> Array:
+        """The table's integral over u between `ends`, along the line on which the other x equals `level`."""
+        (first, second), matrix, lead = self.edges, self.frame.matrix, self.frame.lead
+        slope, height = matrix[1, lead] / matrix[0, lead], matrix[1, 1 - lead] * level[:, None]
+        if self.frame.is_upright:
+            return np.diff(self.table((ends, np.clip(height, second[0], second[-1]))))[:, 0]
+        cuts = np.hstack(
+            [np.broadcast_to(first, (len(ends), len(first))), (second - height) / (slope or 1e-100)]
+        )
+        cuts = np.sort(np.clip(cuts, ends[:, :1], ends[:, 1:]), axis=1)
+        row, piece = np.nonzero(np.diff(cuts) > 0)
+        nodes, weights = gauss(np.array([0.0, 1.0]), 5)
+        widths = np.diff(cuts)[row, piece]
+        u = cuts[row, piece, None] + widths[:, None] * nodes
+        values = self.table((u, np.clip(height[row] + slope * u, second[0], second[-1])))
+        return np.bincount(row, values @ weights * widths, len(ends))

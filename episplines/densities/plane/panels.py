@@ -1,0 +1,148 @@
+"""Quadratures that follow a 2-D spline density, and functions of it, out into its tails."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from episplines.cubature import (
+    NO_LINES,
+    Pair,
+    Rule,
+    crossings,
+    grid_points,
+    product_rule,
+    refine,
+    with_upright_lines,
+)
+from episplines.densities.plane.area import Area
+from episplines.inputs import Array
+from episplines.quadrature import gauss
+from episplines.splines.surface import Surface
+
+Integrand = Callable[[Array, Array], Array]
+"""A function of (m, 2) points x and the log density there."""
+
+_TAIL_STEPS = 0.3 * 3.0 ** np.arange(12)
+_NEGLIGIBLE = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """Chooses panels, in the spline's frame, for the density and `integrands` that bend on the lines `kinks`."""
+
+    spline: Surface
+    is_log: bool
+    area: Area
+    integrands: Sequence[Integrand] = ()
+    kinks: Array = field(default_factory=NO_LINES.copy)
+
+    @cached_property
+    def lines(self) -> Array:
+        """The kinks and the area's borders, in the frame."""
+        return self.spline.basis.frame.lines(np.concatenate([self.area.borders, self.kinks]))
+
+    def allows(self, u: Array) -> Array:
+        """Which points of the frame lie in the area."""
+        return (
+            self.area.allows(self.spline.basis.frame.to_user(u))
+            if len(self.area.borders)
+            else np.ones(len(u), bool)
+        )
+
+    def touched(self, edges: Pair) -> Array:
+        """Which panels hold some of the area."""
+        middles = gauss(edges[0], 1)[0], gauss(edges[1], 1)[0]
+        crossed = crossings(edges, self.spline.basis.frame.lines(self.area.borders))[1].any(axis=2)
+        return crossed | self.allows(grid_points(middles)).reshape(crossed.shape)
+
+    def log_density(self, axes: Pair) -> Array:
+        """The log density on a grid, as if the area were the whole plane."""
+        s = self.spline.on_grid(axes)
+        with np.errstate(divide="ignore"):
+            return -s if self.is_log else np.log(np.maximum(s, 0))
+
+    def edges(self, count: int, tolerance: float, gauss_gain: int = 2) -> Pair:
+        """Panels on which `count` nodes a side reach a relative `tolerance`: see `cubature.refine`."""
+        return refine(lambda edges: self._values(edges, count), self._reach[0], count, tolerance, gauss_gain)
+
+    def rule(self, edges: Pair, count: int) -> Rule:
+        """The rule on those panels, with points in the frame and weights in x."""
+        rule = product_rule(edges, count, self.lines, self.allows)
+        return rule._replace(weights=rule.weights / self.spline.basis.frame.area)
+
+    @property
+    def diverges(self) -> Array:
+        """Which of the integrands still matter where the density underflows, or the panels must end."""
+        return self._reach[1][1:]
+
+    @cached_property
+    def _reach(self) -> tuple[Pair, Array]:
+        """The mesh and ever wider panels beyond it, for as far as anything integrated is notable."""
+        basis = self.spline.basis
+        lower, upper = basis.frame.box(self.area.lower, self.area.upper)
+        wide = []
+        for axis, line in enumerate(basis.lines):
+            tails = [
+                line.landmarks[-side] + (2 * side - 1) * tail.length * _TAIL_STEPS
+                for side, tail in enumerate(line.tails)
+                if tail
+            ]
+            wide.append(
+                np.unique(np.clip(np.concatenate([line.landmarks, *tails]), lower[axis], upper[axis]))
+            )
+        edges = with_upright_lines((wide[0], wide[1]), self.lines)
+        masses = np.abs(self._values(edges, 2)) * np.outer(*(np.diff(axis).repeat(2) for axis in edges))
+        masses /= masses.sum(axis=(1, 2), keepdims=True) + 1e-300
+        kept, diverges = [], np.zeros(len(masses), bool)
+        for axis, line in enumerate(basis.lines):
+            strips = masses.sum(axis=2 - axis)
+            alive = np.flatnonzero(strips[0] > 0)[[0, -1]] if strips[0].any() else [0, -1]
+            open_ends = np.isinf([lower[axis], upper[axis]]) & np.array([bool(tail) for tail in line.tails])
+            diverges |= np.any((strips[:, alive] > 1e-3) & open_ends, axis=1)
+            notable = np.flatnonzero(strips.max(axis=0) > _NEGLIGIBLE) // 2
+            first, last = np.searchsorted(edges[axis], line.landmarks[[0, -1]])
+            kept.append(
+                edges[axis][max(notable.min(initial=first + 1) - 1, 0) : notable.max(initial=last - 2) + 3]
+            )
+        return (kept[0], kept[1]), diverges
+
+    def _values(self, edges: Pair, count: int) -> Array:
+        """The density and the integrands at the nodes, each on the panels where it is smooth and counts."""
+        u, v = (gauss(axis, count)[0] for axis in edges)
+        log_density = self.log_density((u, v))
+        values = np.zeros((1 + len(self.integrands), len(u), len(v)))
+        allowed = np.ones(log_density.shape, bool)
+        if len(self.lines) or self.integrands:
+            points = self.spline.basis.frame.to_user(grid_points((u, v)))
+            allowed = self.area.allows(points).reshape(allowed.shape)
+
+        def by_node(by_panel: Array) -> Array:
+            return by_panel.repeat(count, axis=0).repeat(count, axis=1)
+
+        touched = by_node(self.touched(edges)) if len(self.lines) else True
+        relative = np.minimum(log_density - log_density.max(where=allowed, initial=-1e300), 10)
+        # The polynomial factor makes the tails count as they do in the moments.
+        values[0] = np.exp(relative) * touched * np.outer(1 + u * u / 4, 1 + v * v / 4)
+        if self.integrands:
+            smooth = (
+                allowed if count == 2 else allowed & ~by_node(crossings(edges, self.lines)[1].any(axis=2))
+            )
+            with np.errstate(all="ignore"):
+                for row, integrand in zip(values[1:], self.integrands, strict=True):
+                    row[smooth] = integrand(points[smooth.ravel()], log_density[smooth])
+        return np.clip(np.nan_to_num(values, posinf=1e200, neginf=-1e200), -1e200, 1e200)
+
+
+def weighted(function: Callable[[Array], Array]) -> Integrand:
+    """The integrand of a function's expectation."""
+
+    def integrand(points: Array, log_density: Array) -> Array:
+        values, alive = np.exp(log_density), log_density > -740
+        values[alive] *= function(points[alive])
+        return values
+
+    return integrand

@@ -1,0 +1,95 @@
+"""The audit's own quadrature in two dimensions, and the lines along which it checks shapes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from episplines.constraints import records
+from episplines.constraints.facts import Facts
+from episplines.cubature import NO_LINES, Pair, grid_points, product_rule, refine, with_upright_lines
+from episplines.densities.audit import Line, Survey
+from episplines.densities.plane.area import Area
+from episplines.densities.plane.density import PlaneDensity
+from episplines.densities.plane.panels import Integrand, Panels, weighted
+from episplines.inputs import Array
+from episplines.quadrature import EPS, gauss
+from episplines.splines.frame import Frame
+
+_NODES, _TOLERANCE = 8, 1e-10
+_STEPS = np.unique(np.rint(64 * np.sinh(np.linspace(-9, 9, 401))))
+"""Whole numbers of steps along a line: close in the middle, then out to thousands of deviations."""
+
+
+def panels_for(density: PlaneDensity, facts: Facts) -> Panels:
+    """Panels that resolve the density together with every integral fact's function."""
+    middle = density.peak_on_mesh[None]
+
+    def centred(function: Any) -> Integrand:
+        return weighted(lambda points: function(points) - np.nan_to_num(function(middle), posinf=0, neginf=0))
+
+    def term_of(divergence: records.DivergenceBound) -> Integrand:
+        return lambda points, log_density: divergence.term(points, log_density)[0]
+
+    integrands = [centred(bound.function) for bound in facts.statistics if bound.function]
+    integrands += [term_of(divergence) for divergence in facts.divergences]
+    if facts.informations:
+        integrands.append(weighted(lambda points: np.sum(density.score(points) ** 2, axis=1)))
+    kinks = np.concatenate([NO_LINES, *(bound.kinks for bound in facts.statistics)])
+    return Panels(density.spline, density.is_log, density.area, integrands, kinks)
+
+
+def survey_plane(density: PlaneDensity, facts: Facts) -> Survey:
+    """A survey of the density as users evaluate it, on other nodes than any solver's."""
+    panels, frame = panels_for(density, facts), density.spline.basis.frame
+    rule = panels.rule(panels.edges(_NODES, _TOLERANCE), _NODES)
+    points = frame.to_user(rule.points)
+    plain = [bound for bound in facts.statistics if bound.function]
+    elsewhere: dict[records.Fact, float] = {
+        bound: np.inf for bound, diverges in zip(plain, panels.diverges, strict=False) if diverges
+    }
+    elsewhere |= {near: outside_area(near, density.area, frame) for near in facts.divergences}
+    noise = 16 * EPS * float(np.max(np.abs(frame.matrix) @ np.abs(frame.centre)))
+    lines = _lines(density, facts)
+    return Survey(points, rule.weights * density.pdf(points), lines, noise, density.score, elsewhere)
+
+
+def outside_area(divergence: records.DivergenceBound, area: Area, frame: Frame) -> float:
+    """The integral of a divergence's term where the density is zero."""
+    if not len(area.borders):
+        return 0.0
+
+    def term(u: Array) -> Array:
+        return divergence.term(frame.to_user(u), np.full(len(u), -np.inf))[0]
+
+    def on_panels(edges: Pair) -> Array:
+        axes = gauss(edges[0], _NODES)[0], gauss(edges[1], _NODES)[0]
+        return np.minimum(term(grid_points(axes)), 1e200).reshape(1, len(axes[0]), -1)
+
+    lines, wide = frame.lines(area.borders), np.sinh(np.linspace(-9, 9, 21))
+    edges = refine(on_panels, with_upright_lines((wide, wide), lines), _NODES, _TOLERANCE)
+    rule = product_rule(edges, _NODES, lines, lambda u: ~area.allows(frame.to_user(u)))
+    return float(rule.weights @ term(rule.points)) / frame.area
+
+
+def _lines(density: PlaneDensity, facts: Facts) -> Iterator[Line]:
+    """Lines parallel to the axes of x, and slanted ones that fan out evenly in the spline's frame."""
+    basis = density.spline.basis
+    frame, count = basis.frame, 24 if facts.envelopes else 5
+    shares = (np.arange(count) + 0.4) / count
+    u, v = (np.quantile(line.landmarks, shares) for line in basis.lines)
+    angles = np.pi * (np.arange(2 * count) + 0.3) / (2 * count)
+    origins = frame.to_user(np.column_stack([u, v]))
+    slanted = np.column_stack([np.cos(angles), np.sin(angles)]) @ frame.inverse.T
+    upright = np.diag(1 / np.linalg.norm(frame.matrix, axis=0))
+    pairs = [(origin, step) for origin in (*origins, density.peak_on_mesh) for step in upright]
+    pairs += zip(
+        frame.to_user(grid_points((u, v))[np.arange(2 * count) * 7 % count**2]), slanted, strict=True
+    )
+    # Origins and steps on the lattice of floats keep a line straight where the data lie far from zero.
+    grain = 4 * np.spacing(np.abs(frame.centre) + np.abs(origins).max(axis=0))
+    for origin, direction in pairs:
+        step = np.rint(direction / 64 / grain) * grain
+        if step.any():
+            length = np.hypot(*step)
+            yield Line(np.rint(origin / grain) * grain, step / length, _STEPS * length)

@@ -1,0 +1,100 @@
+"""Penalties on a 2-D fit's departure from its guide, which decide how a fact bends the density."""
+
+from functools import cached_property
+
+import numpy as np
+
+from episplines.cubature import grid_points
+from episplines.estimation.links import Link
+from episplines.estimation.objective import Penalty
+from episplines.inputs import Array
+from episplines.splines.plane import PlaneBasis, kron
+from episplines.splines.space import difference_root
+from episplines.splines.surface import Surface
+
+_SLIGHT, _FLOOR = 0.01, 1e-8
+# A part that the data outweigh as they grow, and a part that they never do.
+_STIFF, _LASTING = 0.1, 0.001
+_TAIL = 0.003
+_FREE_SHARE = 0.97
+"""How much of an affine move escapes the penalty; the rest keeps the Hessian definite."""
+
+
+class Departure:
+    """Differences between neighbouring coefficients, along coordinates that shorten the tails."""
+
+    def __init__(self, basis: PlaneBasis, link: Link, scale: Array, size: float) -> None:
+        self.basis, self.link, self.size = basis, link, size
+        (u, rows), (v, columns) = (
+            np.unique(line.space.greville.round(12), return_index=True) for line in basis.lines
+        )
+        self.points = grid_points((u, v))
+        self.lift = basis.lift[np.add.outer(rows * basis.shape[1], columns).ravel()]
+        self.units = np.ones(len(self.points)) if link.is_log else self.lift @ scale
+        self.at = [np.append(0, np.cumsum(np.maximum(np.diff(np.arcsinh(x)), 1 / len(x)))) for x in (u, v)]
+
+    @cached_property
+    def _factors(self) -> list[list[Array]]:
+        """For each axis and derivative, the root of the 1-D roughness."""
+        return [
+            [np.diag(np.sqrt(np.gradient(at) if len(at) > 1 else [1.0]))]
+            + [
+                difference_root(np.eye(len(at)), at, k, 0 * at) if len(at) > k else np.empty((0, len(at)))
+                for k in (1, 2)
+            ]
+            for at in self.at
+        ]
+
+    def _matrix(self, derivative: int, weights: Array) -> Array:
+        """The weighted roughness as a quadratic form in the distinct coefficients."""
+        total = np.zeros((len(weights), len(weights)))
+        for j in range(derivative + 1):
+            root = kron(self._factors[0][derivative - j], self._factors[1][j])
+            local = abs(root) @ weights / abs(root).sum(axis=1) * (2 if 0 < j < derivative else 1)
+            total += (root.T @ (root * local[:, None])).toarray()
+        return total / np.outer(self.units, self.units)
+
+    def _penalty(self, form: Array, centre: Array) -> Penalty:
+        matrix = self.lift.T @ form @ self.lift
+        matrix[np.diag_indices_from(matrix)] *= 1 + 1e-10
+        seen = np.diag(matrix) > 0
+        root = np.zeros((seen.sum(), len(seen)))
+        root[:, seen] = np.linalg.cholesky(matrix[np.ix_(seen, seen)]).T
+        return Penalty(root, centre)
+
+    def for_shapes(self, centre: Array) -> Penalty:
+        """A shape should change the guide only where it is wrong: slight, and fading with the probability."""
+        table = self.lift @ centre
+        density = np.exp(table.min() - table) if self.link.is_log else np.abs(table) / table.max()
+        return self._penalty(self._matrix(2, _SLIGHT / self.size * density / 6 + _FLOOR), centre)
+
+    def for_integrals(self, centre: Array, slack: float) -> Penalty:
+        """An integral fact should shift, stretch, shear or tilt the whole density.
+
+        The tails resist any other change, or the likelihood would meet a moment with a far speck of mass.
+        """
+        outwardness = np.minimum((np.arcsinh(np.hypot(*self.points.T)) / 1.4) ** 4, 10)
+        form = self._matrix(2, (_STIFF / self.size + _LASTING) * (1 + outwardness)) + self._matrix(
+            1, _TAIL * outwardness
+        )
+        moves = self._moves(centre)
+        pulled = form @ moves
+        form -= (
+            (1 - (1 - _FREE_SHARE) ** 2) * pulled @ np.linalg.pinv(moves.T @ pulled, 1e-9, True) @ pulled.T
+        )
+        return self._penalty(form / slack, centre)
+
+    def _moves(self, centre: Array) -> Array:
+        """To first order, the changes in the coefficients that slide the density within its mesh's closed sides."""
+        spline, u, moves = Surface(self.basis, centre), self.points, []
+        level = -1 if self.link.is_log else spline.in_frame(u)
+        for axis, line in enumerate(self.basis.lines):
+            ends = [line.landmarks[-side] for side, tail in enumerate(line.tails) if not tail]
+            slope = spline.in_frame(u, (1 - axis, axis))
+            velocities = [np.poly(ends)] if ends else [np.array([0.0, 1.0]), np.array([1.0, 0.0])]
+            slides = [
+                np.polyval(v, u[:, axis]) * slope + np.polyval(np.polyder(v), u[:, axis]) * level
+                for v in velocities
+            ]
+            moves += [*slides, slides[0] * u[:, 1 - axis]]
+        return np.transpose(moves)

@@ -1,0 +1,28 @@
+"""What each of the pilot's models hands to the average."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from episplines.estimation.plane.pilot.views import View
+from episplines.inputs import Array
+
+
+class Candidate(NamedTuple):
+    """A fitted model. `logpdf` is normalised on the support, in the coordinates of `view`.
+
+    `fitted` is its log-likelihood there, and `optimism` how much of that leaving each point out takes away.
+    """
+
+    name: str
+    view: View
+    logpdf: Callable[[Array], Array]
+    fitted: float
+    optimism: float
+    log_prior: float
+    smoothing: float = 0.0
+
+    @property
+    def score(self) -> float:
+        """Stands in for the log of evidence times prior. Charging the optimism once would overfit, as AIC does."""
+        stretch = float(self.view.cloud.counts @ self.view.seen[1])
+        return self.fitted + stretch - 2 * self.optimism + self.log_prior

@@ -1,0 +1,44 @@
+"""Without smoothing the likelihood may rise for ever, as the density drains from the cells that have no data."""
+
+import numpy as np
+
+from episplines.errors import InputError
+from episplines.estimation.line.attempt import Result
+from episplines.estimation.plane.attempt import Attempt
+from episplines.solvers.backends import DefaultBackend
+from episplines.solvers.step import Step
+from episplines.splines.blocks import WHOLE_PLANE, axis_conditions
+
+
+def check_attained(attempt: Attempt, result: Result) -> None:
+    """Raise InputError unless a fit with smoothing=0 reached a maximum that exists."""
+    advice = "use smoothing='auto' or a smoothing above zero, or fewer cells"
+    if not result.passed and (attempt.layout.facts.has_integrals or attempt.layout.facts.envelopes):
+        raise InputError(
+            f"without smoothing, no fit was found on this mesh ({result.complaint()}): either the likelihood has "
+            f"no maximum, so {advice}, or the constraints need a finer mesh"
+        )
+    if not result.passed or (attempt.layout.link.is_log and _can_drain(attempt, result)):
+        raise InputError(f"without smoothing, the likelihood has no maximum on this mesh; {advice}")
+
+
+def _can_drain(attempt: Attempt, result: Result) -> bool:
+    """Whether s can rise somewhere without falling anywhere, rising at the data or breaking a shape."""
+    basis, region = attempt.layout.basis, result.region
+    masses = result.program.grid.design.pull(result.solution.point.field.mass)
+    if np.abs(masses[: basis.size - basis.twist]).min() > 1e-7:
+        return False
+    ends = np.array([line.landmarks[[0, -1]] for line in basis.lines]).T
+    mesh = basis.frame.to_user(ends) if basis.frame.is_upright else WHOLE_PLANE
+    rises = axis_conditions(basis, 0, 0, (0, np.inf), (mesh[0], mesh[1]))[0].matrix.toarray()
+    blocks = [(rises, 0.0, np.inf), (result.program.objective[0].mean_row[None], -np.inf, 1e-9)]
+    blocks += [rows[:3] for rows in region.rows if np.isinf(rows.softness)]
+    matrix = np.vstack([block[0] for block in blocks])
+    lower, upper = (np.concatenate([np.broadcast_to(b[end], len(b[0])) for b in blocks]) for end in (1, 2))
+    lower, upper = np.where(np.isinf(lower), lower, -1e-9), np.where(np.isinf(upper), upper, 1e-9)
+    cones = region.cones and region.cones.receding(1e-9)
+    identity = np.eye(basis.size)
+    move = DefaultBackend().solve(
+        Step(identity, -rises.mean(axis=0) * basis.size, matrix, lower, upper, cones, 0 * masses, identity)
+    )
+    return move is not None and bool(np.max(rises @ move.change) > 1e-2)
