@@ -11,10 +11,11 @@ import numpy as np
 
 from episplines.constraints import records
 from episplines.constraints.base import Constraint, End, ends, flatten
+from episplines.constraints.settling import settle_support
 from episplines.errors import InfeasibleError, InputError
 from episplines.inputs import Array, as_floats
 
-MAX_CONSTRAINTS = 2000
+MAX_CONSTRAINTS = 1000
 
 
 class Facts:
@@ -54,7 +55,9 @@ class Facts:
         facts = cls(constraints, dimension)
         if facts.lattices:  # quantiles read differently on a lattice, in whatever order they were given
             facts = cls(facts.constraints, dimension, facts.lattices[0].step)
-        facts._settle_support()
+        settle_support(facts)
+        if np.any(facts.lower >= facts.upper):
+            raise clash("they leave no room for a density", *facts.supports, *facts.exclusions)
         return facts
 
     def restrict_support(self, lower: End = None, upper: End = None, axis: int | None = None) -> None:
@@ -275,42 +278,6 @@ class Facts:
                 f"the observation {shown} is ruled out by {culprits} ({len(outside)} in all are)"
             )
 
-    def _settle_support(self) -> None:
-        for family in self.families:
-            self._default_support(family)
-        mirrors = [(symmetry, box) for symmetry in self.symmetries for box in self.supports]
-        self.supports += [_mirrored(box, symmetry) for symmetry, box in mirrors]
-        mirrors = [(symmetry, box) for symmetry in self.symmetries for box in self.exclusions]
-        self.exclusions += [_mirrored(box, symmetry) for symmetry, box in mirrors]
-        for box in self.supports:
-            self.lower, self.upper = np.maximum(self.lower, box.lower), np.minimum(self.upper, box.upper)
-        for _ in self.exclusions:  # one trim can bring the next exclusion to the edge
-            for hole in self.exclusions:
-                self._trim(hole)
-        if np.any(self.lower >= self.upper):
-            conflict = sources(self.supports, self.exclusions)
-            raise InfeasibleError(f"{names(conflict)} leave no room for a density", conflict)
-
-    def _default_support(self, family: records.Membership) -> None:
-        """A family that needs a bound has its textbook one, unless the user gave another."""
-        open_below = all(np.isinf(box.lower[0]) for box in self.supports)
-        open_above = all(np.isinf(box.upper[0]) for box in self.supports)
-        self._source = family.source
-        if family.name != "normal":
-            self.restrict_support(
-                0.0 if open_below else None, 1.0 if open_above and family.name == "beta" else None
-            )
-
-    def _trim(self, hole: records.Box) -> None:
-        """An exclusion that covers a whole side of the support moves that bound."""
-        low, high = hole.lower <= self.lower, hole.upper >= self.upper
-        for axis in range(self.dimension):
-            if np.delete(low & high, axis).all():
-                if low[axis]:
-                    self.lower[axis] = max(self.lower[axis], hole.upper[axis])
-                elif high[axis]:
-                    self.upper[axis] = min(self.upper[axis], hole.lower[axis])
-
     def _stamp(self) -> tuple[Constraint, float | None]:
         return self._source, self._weight
 
@@ -351,9 +318,12 @@ def names(constraints: Iterable[Any], show: Callable[[Any], str] = repr) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def _mirrored(box: records.Box, symmetry: records.Symmetry) -> records.Box:
-    corners = symmetry.mirror(np.array([box.lower, box.upper]))
-    return records.Box(symmetry.source, None, corners.min(axis=0), corners.max(axis=0))
+def clash(reason: str, *facts: records.Fact) -> InfeasibleError:
+    """The error for facts that cannot hold together, for a reason that needs no solver."""
+    conflict = sources(facts)
+    return InfeasibleError(
+        f"{names(conflict)} cannot hold{' together' * (len(conflict) > 1)}: {reason}", conflict
+    )
 
 
 def _without_repeats(constraints: tuple[Constraint, ...]) -> list[Constraint]:

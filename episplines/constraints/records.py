@@ -92,6 +92,11 @@ class DerivativeBound(Fact):
             return self.lower, self.upper
         return (-self.upper, -self.lower) if self.order == 1 and self.is_sign else None
 
+    def outward_limits(self, side: int) -> tuple[float, float] | None:
+        """The limits on -log density, with a slope measured toward the left (0) or the right (1)."""
+        limits = self.limits_on(log=True)
+        return (-limits[1], -limits[0]) if limits and self.order == 1 and side == 0 else limits
+
 
 @dataclass(frozen=True, eq=False)
 class Peak(Fact):

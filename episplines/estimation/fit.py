@@ -28,7 +28,7 @@ class Model:
         weights: Any = None,
         resolution: Any = None,
         truncation: Any = None,
-        order: int | None = None,
+        order: int | str | None = None,
         mesh: Any = None,
         link: str | None = None,
         smoothing: float | str = "auto",
@@ -119,7 +119,7 @@ def fit(
     weights: Any = None,
     resolution: Any = None,
     truncation: Any = None,
-    order: int | None = None,
+    order: int | str | None = None,
     mesh: Any = None,
     link: str | None = None,
     smoothing: float | str = "auto",
@@ -133,8 +133,9 @@ def fit(
         weights: Counts: a weight of 3 equals three repeats.
         resolution: The width to which the values were rounded.
         truncation: (lower, upper), numbers or one for each observation: where it could have been seen.
-        order: Which derivative of the spline is piecewise constant. The default is 3.
-        mesh: A number of cells, or a `Mesh`.
+        order: Which derivative of the spline is piecewise constant. The default is 3. In 2-D,
+            "first-version" gives the space with a constant Hessian on each cell.
+        mesh: A number of cells, or a `Mesh`; in 2-D, also a pair of either.
         link: "log" for density = exp(-s), "identity" for density = s, None to suit the constraints.
         smoothing: "auto", or the weight of the roughness beside the log-likelihood.
         solver: None for the fast default, or the name of a CVXPY solver.

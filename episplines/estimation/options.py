@@ -7,6 +7,7 @@ from episplines.constraints.facts import Facts, names, sources
 from episplines.errors import InputError
 from episplines.estimation.links import IDENTITY, LINKS, LOG, Link
 from episplines.inputs import as_count, as_number
+from episplines.splines.plane import FIRST_VERSION
 from episplines.splines.space import MAX_ORDER
 
 
@@ -18,6 +19,7 @@ class Options:
     mesh: Any
     link: Link | None
     smoothing: float | None
+    first_version: bool = False
 
     @classmethod
     def read(cls, order: Any, mesh: Any, link: Any, smoothing: Any) -> "Options":
@@ -27,8 +29,9 @@ class Options:
         automatic = isinstance(smoothing, str) and smoothing == "auto"
         if not automatic and (isinstance(smoothing, str | None) or as_number(smoothing, "smoothing") < 0):
             raise InputError(f"smoothing must be 'auto' or a number that is not negative, not {smoothing!r}")
-        order = None if order is None else as_count(order, "order", 0, MAX_ORDER)
-        return cls(order, mesh, LINKS.get(link), None if automatic else float(smoothing))
+        first_version = isinstance(order, str) and order == FIRST_VERSION
+        order = None if order is None else 2 if first_version else as_count(order, "order", 0, MAX_ORDER)
+        return cls(order, mesh, LINKS.get(link), None if automatic else float(smoothing), first_version)
 
     @property
     def is_plain(self) -> bool:

@@ -8,13 +8,14 @@ import numpy as np
 from episplines.constraints import Facts
 from episplines.estimation.conflicts.refusal import refuse_if_proven
 from episplines.estimation.line import discretise
-from episplines.estimation.line.attempt import Attempt, Result
+from episplines.estimation.line.attempt import Attempt
 from episplines.estimation.line.guide import Guide
 from episplines.estimation.line.model import LineModel
 from episplines.estimation.line.region import LineRegion
 from episplines.estimation.objective import Penalty
 from episplines.estimation.options import Options, needing_log
 from episplines.estimation.program import Program
+from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend
 from episplines.splines.space import difference_root

@@ -9,13 +9,14 @@ import numpy as np
 
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend
-from episplines.solvers.local import LocalModel, Table, Trial
+from episplines.solvers.local import LocalModel, Trial
 from episplines.solvers.problem import Outcome, Point, Problem, Region, Solution
+from episplines.solvers.table import Table
 
 _MAX_STEPS = 100
 _FIRST_LEVEL, _LAST_LEVEL = 3.0, 1e9
 _LEAST_DAMPING = 1e-11
-_CONVERGED = 1e-10
+_CONVERGED = 2e-9
 """The gain expected of a step that is the last."""
 _NEAR_ENOUGH = 3e-7
 """The miss of a smooth constraint that is left to stand if it will not shrink: inside the audit's limit."""
@@ -105,10 +106,10 @@ class _Search:
         table = self.table
         if not self.elastic:
             trial = model.solve(self.backend, self.level, elastic=False)
+            if not table.elastic.any():
+                return trial
             prices = table.prices(self.level)[0]
-            if not table.elastic.any() or (
-                trial and np.all(table.worst(abs(trial.multipliers)) <= prices, where=table.elastic)
-            ):
+            if trial and np.all(table.worst(abs(trial.multipliers)) <= prices, where=table.elastic):
                 return trial
         while True:
             trial = model.solve(self.backend, self.level, elastic=True)
@@ -136,6 +137,8 @@ class _Search:
         self.cone_multipliers = trial.cone_multipliers
 
     def _price(self, values: Array) -> float:
+        if self.table.is_rigid:
+            return 0.0
         worst = self.table.worst(self.table.misses(values))
         linear, quadratic = self.table.prices(self.level)
         return float(linear @ worst + quadratic @ worst**2 / 2)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, cached_property
 from math import comb, factorial, perm
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -104,7 +104,7 @@ class SplineSpace:
         nodes, weights = gauss(self.mesh.between(lower, upper), self.order // 2 + 1)
         return weights @ self.local(nodes).sparse()
 
-    def roughness_root(self, derivative: int) -> sparse.csr_array:
+    def roughness_root(self, derivative: int, dense: bool = False) -> Any:
         """R such that |R @ coefficients|^2 is the integral of the squared derivative.
 
         Past the order, divided differences between the cells' middles stand in for derivatives.
@@ -112,14 +112,15 @@ class SplineSpace:
         """
         exact = min(derivative, self.order)
         nodes, weights = gauss(self.mesh.breakpoints, self.order - exact + 1)
-        rows = self.local(nodes, exact).sparse()
+        rows = self.local(nodes, exact).dense() if dense else self.local(nodes, exact).sparse()
         if derivative > exact:
-            stretch = np.searchsorted(self.jumps, nodes)
-            return sparse.csr_array(difference_root(rows, nodes, derivative - exact, stretch))
-        return sparse.csr_array(rows * np.sqrt(weights)[:, None])
+            root = difference_root(rows, nodes, derivative - exact, np.searchsorted(self.jumps, nodes))
+        else:
+            root = rows * np.sqrt(weights)[:, None]
+        return root if dense else sparse.csr_array(root)
 
 
-def difference_root(rows: Array, at: Array, times: int, stretch: Array) -> Array:
+def difference_root(rows: Any, at: Array, times: int, stretch: Array) -> Array:
     """Divided differences of `rows`, scaled so that their squares sum to an integral over `at`.
 
     Differences that span two values of `stretch` are set to zero.

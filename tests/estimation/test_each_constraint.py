@@ -191,7 +191,7 @@ def test_a_soft_shape_gives_way_by_its_weight():
         ([], {"order": 1, "mesh": es.Mesh([2, 5]), "smoothing": 0}, es.InputError, "outside the mesh"),
         ([], {"order": 11}, es.InputError, "0 to 10"),
         ([], {"mesh": 10**9}, es.InputError, "cells"),
-        ([es.Mean(at_most=k + 9) for k in range(2001)], {}, es.InputError, "limit is 2000"),
+        ([es.Mean(at_most=k + 9) for k in range(1001)], {}, es.InputError, "limit is 1000"),
         ([], {"smoothing": -1}, es.InputError, "smoothing"),
     ],
 )

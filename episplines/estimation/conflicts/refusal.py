@@ -10,11 +10,11 @@ from episplines.constraints.conflicts.explanation import Proof, raise_if_proven
 from episplines.constraints.facts import Facts, sources
 from episplines.estimation.conflicts.proof import LineProver
 from episplines.estimation.conflicts.rows import hard
-from episplines.estimation.line.attempt import Result
 from episplines.estimation.line.guide import Guide
 from episplines.estimation.line.reference import reference_guide
-from episplines.solvers.local import Table
+from episplines.estimation.result import Result
 from episplines.solvers.problem import Outcome
+from episplines.solvers.table import Table
 
 _ENOUGH_PROGRAMS = 150
 _CLEAR_MISS = 1e-3

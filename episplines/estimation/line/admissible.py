@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from episplines.constraints import records
-from episplines.constraints.facts import Facts, names, sources
-from episplines.errors import InfeasibleError, InputError
+from episplines.constraints.facts import Facts, clash, names, sources
+from episplines.errors import InputError
 
 SIDES = ("left", "right")
 
@@ -52,12 +52,6 @@ def unsettled_peaks(facts: Facts) -> list[records.Peak]:
     return [peak for peak in unknown if not any(ensures(bound, peak) for bound in facts.derivatives)]
 
 
-def outward_limits(bound: records.DerivativeBound, side: int) -> tuple[float, float] | None:
-    """A bound's limits on -log density, with slopes measured away from the middle."""
-    limits = bound.limits_on(log=True)
-    return (-limits[1], -limits[0]) if limits and bound.order == 1 and side == 0 else limits
-
-
 def growth(bound: records.StatisticBound, start: float, step: float) -> float:
     """The power of the distance at which a statistic's function grows, going from `start` in steps of `step`."""
     points = start + step * np.array([[0], [1], [1e8], [1e12]])
@@ -66,14 +60,6 @@ def growth(bound: records.StatisticBound, start: float, step: float) -> float:
         nearer, further = np.abs(influence[2:])
         power = np.log10(further / nearer) / 4 if nearer and further else 0.0
     return max(round(float(power), 2), 0.0) if np.isfinite(power) else np.inf
-
-
-def clash(reason: str, *facts: records.Fact) -> InfeasibleError:
-    """The error for facts that cannot hold together, for a reason that needs no solver."""
-    conflict = sources(facts)
-    return InfeasibleError(
-        f"{names(conflict)} cannot hold{' together' * (len(conflict) > 1)}: {reason}", conflict
-    )
 
 
 def check_facts(facts: Facts) -> None:
@@ -126,7 +112,7 @@ def _check_tail(facts: Facts, side: int) -> None:
     add = f"Support({('lower', 'upper')[side]}=...)"
     endless = f"the density would have to go on for ever to the {SIDES[side]} and have no finite mass; add {add} or on="
     for bound in on_tail(facts.derivatives, facts, side):
-        lower, upper = outward_limits(bound, side) or (-np.inf, np.inf)
+        lower, upper = bound.outward_limits(side) or (-np.inf, np.inf)
         if bound.weight is not None:
             continue
         if (

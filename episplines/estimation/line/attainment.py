@@ -5,7 +5,7 @@ from scipy.optimize import linprog
 
 from episplines.constraints.facts import Facts
 from episplines.errors import InputError
-from episplines.estimation.line.attempt import Result
+from episplines.estimation.result import Result
 
 _ADVICE = "use smoothing='auto' or a smoothing above zero, or fewer cells"
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from episplines.constraints.facts import Facts
-from episplines.densities.audit import Audit, audit
+from episplines.constraints.facts import Facts, clash
+from episplines.densities.audit import audit
 from episplines.densities.lattice import LatticeDensity
 from episplines.densities.spline import SplineDensity
 from episplines.densities.survey import outside_support, survey_line
 from episplines.estimation.line import discretise
-from episplines.estimation.line.admissible import clash, span, unsettled_peaks
+from episplines.estimation.line.admissible import span, unsettled_peaks
 from episplines.estimation.line.departure import Departure
 from episplines.estimation.line.guide import Guide
 from episplines.estimation.line.lattice import Lattice
@@ -21,6 +21,7 @@ from episplines.estimation.line.region import LEAST_DECAY, LineRegion
 from episplines.estimation.links import Link
 from episplines.estimation.observations import Sample
 from episplines.estimation.program import Program
+from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.quadrature import log_integral
 from episplines.solvers.backends import Backend
@@ -28,42 +29,6 @@ from episplines.solvers.problem import Outcome, Region, Rows, Solution
 
 _FIRST_MARGIN = 2e-5
 _QUADRATURES = 4
-
-
-@dataclass(frozen=True)
-class Result:
-    """What an attempt reached. `density` and `audit` are None if the solver did not converge."""
-
-    program: Program
-    region: Region
-    solution: Solution
-    density: Any = None
-    audit: Audit | None = None
-
-    @property
-    def passed(self) -> bool:
-        """Whether the density may be returned."""
-        return bool(self.audit and self.audit.passed)
-
-    @property
-    def strain(self) -> float:
-        """How much the statistics raised the cost, in nats for each observation."""
-        program = self.program
-        return self.solution.cost - program.at(program.start).objective if program.facts.statistics else 0.0
-
-    @property
-    def untidiness(self) -> float:
-        """Minus the likelihood, which alone would favour a distant speck, plus a charge for reaching far."""
-        misfit = self.program.objective[0].at(self.solution.point.field).value
-        return misfit + float(np.log(np.ptp(self.density.interval(0.998))))
-
-    def complaint(self) -> str:
-        """Why it may not."""
-        return (
-            f"its result failed the audit: {self.audit.complaint()}"
-            if self.audit
-            else f"it {self.solution.outcome.value}"
-        )
 
 
 @dataclass(frozen=True)

@@ -136,7 +136,7 @@ def data_objective(basis: Any, grid: Grid, link: Link, sample: Sample, smoothing
         parts.append(IntervalLikelihood(first, last, counts / size))
     if smoothing:
         derivative = min(basis.space.order + 1, 3)
-        root = basis.space.roughness_root(derivative).toarray() * deviation ** (
+        root = basis.space.roughness_root(derivative, dense=True) * deviation ** (
             derivative - 0.5 + (not link.is_log)
         )
         parts.append(Penalty(root * np.sqrt(smoothing / size), np.zeros(basis.size)))

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from episplines.constraints.facts import Facts
+from episplines.constraints.facts import Facts, clash
 from episplines.densities.lattice import MAX_STEPS, ON_LATTICE
 from episplines.errors import InputError
-from episplines.estimation.line.admissible import clash
 from episplines.estimation.line.guide import Guide
 from episplines.estimation.observations import Intervals, read_window
 from episplines.inputs import Array, read_weights

@@ -7,7 +7,7 @@ import numpy as np
 from episplines.constraints.facts import Facts
 from episplines.densities.survey import fact_landmarks
 from episplines.errors import InputError
-from episplines.estimation.line.admissible import growth, on_tail, outward_limits
+from episplines.estimation.line.admissible import growth, on_tail
 from episplines.estimation.line.guide import Guide, thinned
 from episplines.estimation.links import Link
 from episplines.estimation.observations import Sample
@@ -177,7 +177,7 @@ def _tail(space: SplineSpace, guide: Guide, facts: Facts, link: Link, side: int,
     if not link.is_log:
         near, far = guide.tempered(end + direction * length * np.array([0, 0.1]))
         return Tail("decay", float(0.1 * length / np.clip(near - far, 0.1, 3)))
-    bounds = [(bound.order, outward_limits(bound, side)) for bound in on_tail(facts.derivatives, facts, side)]
+    bounds = [(bound.order, bound.outward_limits(side)) for bound in on_tail(facts.derivatives, facts, side)]
     limits = [(order, *pair) for order, pair in bounds if pair]
     functions = [envelope for envelope in on_tail(facts.envelopes, facts, side) if not envelope.constant]
     far_heights = [

@@ -15,7 +15,7 @@ from episplines.estimation.conflicts.evidence import weigh_evidence
 from episplines.estimation.conflicts.refusal import refuse_if_blocked, refuse_if_proven
 from episplines.estimation.line import admissible
 from episplines.estimation.line.attainment import check_attained
-from episplines.estimation.line.attempt import Attempt, Result
+from episplines.estimation.line.attempt import Attempt
 from episplines.estimation.line.guide import Guide, moments, rough_guide
 from episplines.estimation.line.lattice import Lattice
 from episplines.estimation.line.layout import covering, lay_out, read_mesh
@@ -25,12 +25,15 @@ from episplines.estimation.observations import Intervals, Sample, read_sample
 from episplines.estimation.options import Options, choose_link
 from episplines.estimation.pilot import Pilot, estimate_pilot
 from episplines.estimation.program import Program
+from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend, DefaultBackend
 from episplines.solvers.problem import Outcome, Region
 from episplines.splines.families import FamilyBasis
+from episplines.splines.plane import FIRST_VERSION
 
 DEFAULT_ORDER = 3
+_HARMLESS_GAIN = 5.0
 
 
 class LineModel:
@@ -47,6 +50,8 @@ class LineModel:
         resolution: Any,
         truncation: Any,
     ) -> None:
+        if options.first_version:
+            raise InputError(f"order={FIRST_VERSION!r} is for two dimensions")
         self.options, self.notes = options, dict[str, Any]()
         self.facts = facts = Facts.collect(constraints, 1)
         self.lattice = Lattice.settle(facts, data, weights) if facts.lattices else None
@@ -76,9 +81,7 @@ class LineModel:
         spans, facts = sample.intervals, self.facts
         for side, edge in enumerate((spans.lower.min(initial=np.inf), spans.upper.max(initial=-np.inf))):
             bounds = admissible.on_tail(facts.derivatives, facts, side)
-            rising = any(
-                b.order == 1 and (admissible.outward_limits(b, side) or (0, 1))[1] <= 0 for b in bounds
-            )
+            rising = any(b.order == 1 and (b.outward_limits(side) or (0, 1))[1] <= 0 for b in bounds)
             if rising and np.isfinite(edge) and not len(sample.points):
                 self.facts = Facts.collect(
                     [self.facts.constraints, Support(*(edge, None)[:: 1 - 2 * side])], 1
@@ -231,7 +234,10 @@ class LineModel:
         if result.solution.outcome is not Outcome.SOLVED:
             details["optimum"] = f"not confirmed: the solver {result.solution.outcome.value}"
         density.report = Report(result.audit.entries(density, self.facts, multipliers), details)
-        weigh_evidence(self, density, multipliers)
+        # A bare likelihood needs no pilot, so one is made only if the constraints may have cost something.
+        is_bare = self.uses_likelihood and not (self.facts.families or self.facts.symmetries)
+        if not (is_bare and result.gain_if_released < _HARMLESS_GAIN):
+            weigh_evidence(self, density, multipliers)
         return density
 
     def restated(self, constraints: Any) -> "LineModel":

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from episplines.constraints import records
-from episplines.constraints.facts import Facts
-from episplines.estimation.line.admissible import SIDES, clash, growth, span, stretches
+from episplines.constraints.facts import Facts, clash
+from episplines.estimation.line.admissible import SIDES, growth, span, stretches
 from episplines.estimation.links import Link
 from episplines.estimation.program import Program
 from episplines.inputs import Array

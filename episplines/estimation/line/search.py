@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from episplines.estimation.line.admissible import growth
-from episplines.estimation.line.attempt import Attempt, Result
+from episplines.estimation.line.attempt import Attempt
+from episplines.estimation.result import Result
 from episplines.solvers.backends import Backend
 
 if TYPE_CHECKING:

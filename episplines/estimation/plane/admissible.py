@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from episplines.constraints import records
-from episplines.constraints.facts import Facts, names, sources
+from episplines.constraints.facts import Facts, clash, names, sources
 from episplines.errors import InputError
-from episplines.estimation.line.admissible import clash, outward_limits
 
 
 def collect(constraints: Any) -> Facts:
@@ -61,7 +60,7 @@ def _check_tail(facts: Facts, floors: list[records.Envelope], axis: int, side: i
         return bool(shape.weight is None and np.isinf((lower, upper)[side][axis]) and np.all(lower < upper))
 
     for bound in filter(reaches, facts.derivatives):
-        upper = (outward_limits(bound, side) or (0, np.inf))[1]
+        upper = (bound.outward_limits(side) or (0, np.inf))[1]
         curves_wrongly = upper < 0 if bound.of_log else bound.upper <= 0 or bound.lower > 0
         if bound.axis in (None, axis) and (upper <= 0 if bound.order == 1 else curves_wrongly):
             raise clash(endless, bound)

@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from episplines.constraints.facts import Facts
+from episplines.constraints.facts import Facts, clash
 from episplines.cubature import Pair
 from episplines.densities.audit import audit
 from episplines.densities.plane.density import PlaneDensity
 from episplines.densities.plane.panels import Panels
 from episplines.densities.plane.survey import outside_area, panels_for, survey_plane
 from episplines.estimation.grid import Design, Grid
-from episplines.estimation.line.admissible import clash
-from episplines.estimation.line.attempt import Result
 from episplines.estimation.objective import IdentityLikelihood, LogLikelihood, Penalty
 from episplines.estimation.plane.cloud import Cloud
 from episplines.estimation.plane.departure import Departure
@@ -23,6 +21,7 @@ from episplines.estimation.plane.imitation import imitate
 from episplines.estimation.plane.layout import Layout
 from episplines.estimation.plane.region import PlaneRegion
 from episplines.estimation.program import Program
+from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend
 from episplines.solvers.problem import Region, Solution

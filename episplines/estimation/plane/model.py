@@ -14,7 +14,6 @@ from episplines.densities.plane.density import PlaneDensity
 from episplines.densities.rejection import Hearing
 from episplines.densities.report import Report
 from episplines.errors import InputError, SolverError
-from episplines.estimation.line.attempt import Result
 from episplines.estimation.options import Options, choose_link
 from episplines.estimation.plane import admissible
 from episplines.estimation.plane.attempt import Attempt
@@ -25,6 +24,7 @@ from episplines.estimation.plane.pilot.average import estimate_pilot
 from episplines.estimation.plane.reference import NO_HINTS, as_numbers, borrow_scale, misses, reference_guide
 from episplines.estimation.plane.unbounded import check_attained
 from episplines.estimation.program import Program
+from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend, DefaultBackend
 from episplines.solvers.problem import Region

@@ -3,8 +3,8 @@
 import numpy as np
 
 from episplines.errors import InputError
-from episplines.estimation.line.attempt import Result
 from episplines.estimation.plane.attempt import Attempt
+from episplines.estimation.result import Result
 from episplines.solvers.backends import DefaultBackend
 from episplines.solvers.step import Step
 from episplines.splines.blocks import WHOLE_PLANE, axis_conditions

@@ -1,0 +1,55 @@
+"""What one attempt at a fit reached, in any dimension."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from episplines.densities.audit import Audit
+from episplines.estimation.program import Program
+from episplines.solvers.problem import Region, Solution
+from episplines.solvers.step import inverse_root
+
+
+@dataclass(frozen=True)
+class Result:
+    """What an attempt reached. `density` and `audit` are None if the solver did not converge."""
+
+    program: Program
+    region: Region
+    solution: Solution
+    density: Any = None
+    audit: Audit | None = None
+
+    @property
+    def passed(self) -> bool:
+        """Whether the density may be returned."""
+        return bool(self.audit and self.audit.passed)
+
+    @property
+    def strain(self) -> float:
+        """How much the statistics raised the cost, in nats for each observation."""
+        program = self.program
+        return self.solution.cost - program.at(program.start).objective if program.facts.statistics else 0.0
+
+    @property
+    def untidiness(self) -> float:
+        """Minus the likelihood, which alone would favour a distant speck, plus a charge for reaching far."""
+        misfit = self.program.objective[0].at(self.solution.point.field).value
+        return misfit + float(np.log(np.ptp(self.density.interval(0.998))))
+
+    @property
+    def gain_if_released(self) -> float:
+        """Under the log link, the log-likelihood that one Newton step would win without any constraint."""
+        point = self.solution.point
+        gradient, hessian = point.derivatives()[0], point.hessians(0 * self.solution.multipliers)[0]
+        back = inverse_root(hessian) if self.program.link.is_log else None
+        return np.inf if back is None else self.program.size * float(np.sum((gradient @ back) ** 2)) / 2
+
+    def complaint(self) -> str:
+        """Why it may not."""
+        return (
+            f"its result failed the audit: {self.audit.complaint()}"
+            if self.audit
+            else f"it {self.solution.outcome.value}"
+        )
