@@ -51,8 +51,10 @@ class Density(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the fit as versioned JSON. The file holds no code and none of the data."""
-        state = {**self._state(), "labels": self.labels, "report": self.report.state()}
-        write_fit(path, self.kind, state)
+        write_fit(path, self.kind, self._record())
+
+    def _record(self) -> dict[str, Any]:
+        return {**self._state(), "labels": self.labels, "report": self.report.state()}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:

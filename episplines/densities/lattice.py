@@ -9,7 +9,7 @@ import numpy as np
 from episplines.densities.audit import Survey
 from episplines.densities.base import get_axes, literal
 from episplines.densities.spline import SplineDensity
-from episplines.densities.univariate import Univariate
+from episplines.densities.uncertain import Uncertain
 from episplines.errors import InputError
 from episplines.inputs import Array
 from episplines.quadrature import gauss, subdivide
@@ -20,7 +20,7 @@ ON_LATTICE = 1e-6
 """The share of a step by which a value may miss a lattice point and count as on it."""
 
 
-class LatticeDensity(Univariate):
+class LatticeDensity(Uncertain):
     """The probability of each point anchor + k step is step times `smooth`'s density there.
 
     `pdf` is that density on the lattice, and zero off it.

@@ -4,13 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from episplines.densities.univariate import Univariate
+from episplines.densities.uncertain import Uncertain
 from episplines.inputs import Array
 from episplines.splines.families import FamilyBasis
 from episplines.splines.line import LineBasis
 
 
-class SplineDensity(Univariate):
+class SplineDensity(Uncertain):
     """exp(-spline) if `link` is "log", or the spline itself if "identity", on a support less its `holes`."""
 
     kind = "spline"

@@ -20,6 +20,7 @@ class Result:
     solution: Solution
     density: Any = None
     audit: Audit | None = None
+    attempt: Any = None
 
     @property
     def passed(self) -> bool:

@@ -112,7 +112,7 @@ class Attempt:
         if not (facts.statistics or backend.has_extras):
             return shaped
         if facts.derivatives or facts.peaks or facts.envelopes or facts.informations or facts.divergences:
-            solution = self._solve(shaped, backend, None)[1]
+            solution = self.solve(shaped, backend, None)[1]
             if solution.is_feasible:  # the statistics then move a guide that has the shapes
                 centre = start = solution.point.x
         return posed(near_data + departure.for_statistics(centre, self.support, self.slack), facts, start)
@@ -123,7 +123,7 @@ class Attempt:
         holes = np.array([(hole.lower[0], hole.upper[0]) for hole in self.facts.exclusions]).reshape(-1, 2)
         for _ in range(_QUADRATURES):
             posed = self.pose(edges, backend, margin)
-            region, solution = self._solve(posed, backend, start)
+            region, solution = self.solve(posed, backend, start)
             # Near enough to a guide will do, but a maximum of the likelihood is promised as such.
             if not solution.is_feasible or (self.sample and solution.outcome is not Outcome.SOLVED):
                 return Result(posed.program, region, solution)
@@ -133,13 +133,15 @@ class Attempt:
             if self.lattice:
                 density = LatticeDensity(smooth, self.lattice.anchor, self.lattice.step)
                 survey = density.surveyed(survey)
-            result = Result(posed.program, region, solution, density, audit(smooth, self.facts, survey))
+            result = Result(posed.program, region, solution, density, audit(smooth, self.facts, survey), self)
             if result.passed or len(finer) > 5000:
                 break
             edges, margin, start = np.union1d(edges, finer), 6 * margin, solution.point.x
         return result
 
-    def _solve(self, posed: LineRegion, backend: Backend, first: Array | None) -> tuple[Region, Solution]:
+    def solve(self, posed: LineRegion, backend: Backend, first: Array | None) -> tuple[Region, Solution]:
+        """The best solution of a posed program, from `first`, and the region in which it lies."""
+
         def solve(region: Region, start: Array | None) -> Solution:
             return posed.program.solve(region, backend, first if start is None else start)
 

@@ -1,7 +1,7 @@
 """A 1-D fit from its inputs to its report: choose the model, then try ever finer meshes until one passes."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from episplines.constraints import Support
 from episplines.constraints.facts import Facts
 from episplines.densities.report import Report
 from episplines.densities.spline import SplineDensity
+from episplines.densities.uncertain import Posterior
 from episplines.errors import InputError, SolverError
 from episplines.estimation.conflicts.evidence import weigh_evidence
 from episplines.estimation.conflicts.refusal import refuse_if_blocked, refuse_if_proven
@@ -19,6 +20,7 @@ from episplines.estimation.line.attempt import Attempt
 from episplines.estimation.line.guide import Guide, moments, rough_guide
 from episplines.estimation.line.lattice import Lattice
 from episplines.estimation.line.layout import covering, lay_out, read_mesh
+from episplines.estimation.line.posterior import posterior_draws
 from episplines.estimation.line.reference import reference_guide
 from episplines.estimation.line.search import ease, retry
 from episplines.estimation.observations import Intervals, Sample, read_sample
@@ -238,6 +240,10 @@ class LineModel:
         is_bare = self.uses_likelihood and not (self.facts.families or self.facts.symmetries)
         if not (is_bare and result.gain_if_released < _HARMLESS_GAIN):
             weigh_evidence(self, density, multipliers)
+        if backend.has_extras:
+            density.posterior = "bands cannot respect constraints that are written in CVXPY"
+        elif self.sample:
+            density.posterior = Posterior(partial(posterior_draws, self.restated(self.facts.constraints)))
         return density
 
     def restated(self, constraints: Any) -> "LineModel":
