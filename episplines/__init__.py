@@ -10,5 +10,7 @@ from episplines.estimation.fit import Model as Model
 from episplines.estimation.fit import fit as fit
 from episplines.estimation.observations import Intervals as Intervals
 from episplines.loading import load as load
+from episplines.parallel import bootstrap as bootstrap
+from episplines.parallel import fit_many as fit_many
 from episplines.splines.expression import EpiSpline as EpiSpline
 from episplines.splines.mesh import Mesh as Mesh

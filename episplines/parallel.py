@@ -1,0 +1,132 @@
+"""Many fits at once, through joblib: one for each group, or for each resampling of the data.
+
+Inside `joblib.parallel_config(backend="dask")` they run on a Dask cluster.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from episplines.densities.ensemble import Ensemble
+from episplines.errors import InfeasibleError, InputError, SolverError
+from episplines.estimation.fit import fit
+from episplines.inputs import as_count, read_weights
+
+MAX_RESAMPLES = 100_000
+_LEAST_SUCCESSES = 0.9
+
+_Outcome = tuple[Any, list[tuple[str, type[Warning]]]]
+"""A fit or the error that refused it, and the warnings, which a worker would otherwise keep to itself."""
+
+
+def fit_many(
+    groups: Any,
+    constraints: Any = (),
+    *,
+    errors: str = "raise",
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    estimator: Callable[..., Any] = fit,
+    **options: Any,
+) -> dict[Any, Any]:
+    """A fit for each group, under the group's key.
+
+    Args:
+        groups: A mapping from keys to data, a pandas `groupby`, or a list of data sets, keyed by position.
+        constraints: For every group; or a function from a key to that group's constraints.
+        errors: "raise" stops at a group that cannot be fitted; "keep" puts its error in place of its fit.
+        n_jobs: The number of workers, -1 for all cores. By default, whatever joblib is configured to use.
+        progress: Whether to show a bar. By default, in a terminal or a notebook.
+        estimator: `fit`, or another function like it, such as `flowmaps.fit`.
+        options: Passed to every fit. One that is a function of the key gives each group its own value.
+    """
+    if errors not in ("raise", "keep"):
+        raise InputError(f"errors must be 'raise' or 'keep', not {errors!r}")
+    named = _read_groups(groups)
+    options["constraints"] = constraints
+    tasks = (
+        (data, {name: value(key) if callable(value) else value for name, value in options.items()})
+        for key, data in named.items()
+    )
+    fits = {}
+    with closing(_run(estimator, tasks, len(named), n_jobs, progress)) as outcomes:
+        for (result, caught), key in zip(outcomes, named, strict=True):
+            for message, category in caught:
+                warnings.warn(f"group {key!r}: {message}", category, stacklevel=2)
+            if isinstance(result, Exception) and errors == "raise":
+                result.args = (f"group {key!r}: {result}",)
+                raise result
+            fits[key] = result
+    return fits
+
+
+def bootstrap(
+    data: Any,
+    constraints: Any = (),
+    *,
+    resamples: int = 199,
+    random_state: Any = None,
+    weights: Any = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    estimator: Callable[..., Any] = fit,
+    **options: Any,
+) -> Ensemble:
+    """Refits to the data drawn with replacement, each under the same constraints and `options`.
+
+    The result has `bands` and `interval`, in any dimension. It depends on `random_state` but not on
+    `n_jobs`. The other arguments are as in `fit_many`.
+    """
+    count = as_count(resamples, "resamples", 2, MAX_RESAMPLES)
+    if data is None:
+        raise InputError("a bootstrap resamples data, but none were given")
+    options["constraints"] = constraints
+    original = estimator(data, weights=weights, **options)
+    counts, rng = read_weights(weights, len(data)), np.random.default_rng(random_state)
+    size, shares = max(round(counts.sum()), 1), counts / counts.sum()
+    # A resample is a new set of counts, so censored, truncated and binned rows need no special care.
+    tasks = ((data, options | {"weights": rng.multinomial(size, shares)}) for _ in range(count))
+    results = [result for result, _ in _run(estimator, tasks, count, n_jobs, progress)]
+    failures = [result for result in results if isinstance(result, Exception)]
+    if len(failures) > (1 - _LEAST_SUCCESSES) * count:
+        failures[0].args = (f"{len(failures)} of {count} resamples could not be fitted: {failures[0]}",)
+        raise failures[0]
+    return Ensemble(original, [result for result in results if not isinstance(result, Exception)])
+
+
+def _read_groups(groups: Any) -> dict[Any, Any]:
+    if isinstance(groups, Mapping) or (hasattr(groups, "columns") and not hasattr(groups, "ngroups")):
+        return dict(groups.items())
+    if not isinstance(groups, Iterable) or isinstance(groups, str):
+        raise InputError(f"groups must be a mapping, a groupby or a list of data sets, not {groups!r}")
+    return dict(iter(groups) if hasattr(groups, "ngroups") else enumerate(groups))
+
+
+def _run(
+    estimator: Callable[..., Any],
+    tasks: Iterable[tuple[Any, dict[str, Any]]],
+    count: int,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> Any:
+    """A generator of the tasks' outcomes, in order."""
+    from joblib import Parallel, delayed
+    from tqdm.auto import tqdm
+
+    outcomes: Iterator[_Outcome] = Parallel(n_jobs, return_as="generator")(
+        delayed(_attempt)(estimator, *task) for task in tasks
+    )
+    yield from tqdm(outcomes, total=count, unit="fit", disable=None if progress is None else not progress)
+
+
+def _attempt(estimator: Callable[..., Any], data: Any, options: dict[str, Any]) -> _Outcome:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = estimator(data, **options)
+        except (InfeasibleError, InputError, SolverError) as error:
+            result = error
+    return result, [(str(warning.message), warning.category) for warning in caught]
