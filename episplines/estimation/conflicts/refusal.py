@@ -8,6 +8,7 @@ from scipy.optimize import linprog
 
 from episplines.constraints.conflicts.explanation import Proof, raise_if_proven
 from episplines.constraints.facts import Facts, sources
+from episplines.errors import InfeasibleError
 from episplines.estimation.conflicts.proof import LineProver
 from episplines.estimation.conflicts.rows import hard
 from episplines.estimation.line.guide import Guide
