@@ -47,7 +47,7 @@ def subdivide(edges: Array, parts: int | Array) -> Array:
 
 
 def cover(landmarks: Array, lower: float, upper: float, logpdf: Callable[[Array], Array]) -> Array:
-    """Panel edges through `landmarks` that span [lower, upper], doubling outward until `logpdf` underflows."""
+    """Panel edges through `landmarks` that span [lower, upper], doubling until `logpdf` underflows."""
     marks = np.concatenate([landmarks, [lower, upper]])
     marks = np.unique(marks[np.isfinite(marks) & (marks >= lower) & (marks <= upper)])
     first_step = (marks[-1] - marks[0]) / 16
@@ -59,8 +59,8 @@ def cover(landmarks: Array, lower: float, upper: float, logpdf: Callable[[Array]
             alive = np.flatnonzero(logpdf(far) > floor)
         return far[: 2 + alive.max(initial=0)]
 
-    left = outward(marks[0], -1)[::-1] if np.isinf(lower) else []
-    right = outward(marks[-1], 1) if np.isinf(upper) else []
+    left = outward(marks[0], -1)[::-1] if np.isinf(lower) else marks[:0]
+    right = outward(marks[-1], 1) if np.isinf(upper) else marks[:0]
     return np.concatenate([left, marks, right])
 
 

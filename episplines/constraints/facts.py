@@ -252,10 +252,10 @@ class Facts:
         """Whether any fact bounds an integral."""
         return bool(self.statistics or self.informations or self.divergences)
 
-    def without_statistics(self) -> Facts:
-        """All but the bounds on expectations and on functions of them."""
+    def without(self, *kinds: str) -> Facts:
+        """A copy in which the named lists of facts are empty."""
         rest = copy(self)
-        rest.statistics = []
+        vars(rest).update({kind: [] for kind in kinds})
         return rest
 
     def allows(self, points: Array) -> Array:

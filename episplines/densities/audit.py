@@ -147,7 +147,7 @@ def audit(density: Density, facts: Facts, survey: Survey, tolerance: float = TOL
     for divergence in facts.divergences:
         log_density = logpdf(points)
         term = divergence.term(points, log_density)[0]
-        integrals.append((divergence, probabilities @ (term / np.exp(log_density))))
+        integrals.append((divergence, probabilities / np.exp(log_density) @ term))
     for fact, seen in integrals:
         value = float(seen) + survey.elsewhere.get(fact, 0.0)
         findings.append(Finding(fact, _outside(value, -np.inf, fact.upper), tolerance * fact.upper, value))

@@ -73,7 +73,7 @@ class Cumulative:
 
 
 class FastInverse:
-    """A quantile function for drawing: cubics on equal cells of probability, exact where those miss by 1e-10."""
+    """A quantile function for drawing: cubics on equal cells of probability, exact where they miss."""
 
     _CELLS = 2048
 

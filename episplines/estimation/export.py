@@ -32,7 +32,7 @@ def as_cvxpy_problem(program: Program, region: Region, x: Any, extras: Sequence[
     else:
         nonlinear = [bound for bound in facts.statistics if not bound.function]
         soft = [bound for bound in facts.informations if bound.weight is not None]
-        because = "has no form as a convex CVXPY constraint here; state it with Moment or Expectation, or use solve()"
+        because = "has no convex CVXPY form here; state it with Moment or Expectation, or use solve()"
         facts.refuse(nonlinear, soft, facts.divergences, because=because)
         constraints += [
             constraint for bound in facts.informations for constraint in _information(program, bound, x)

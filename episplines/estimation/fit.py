@@ -94,8 +94,8 @@ class Model:
         program, region = self._core.pose()
         if program.link.is_log and self._extras:
             raise InputError(
-                "under the log link, a constraint on s can pull the mass away from 1, and holding it there is "
-                "not convex; use solve(), or link='identity'"
+                "under the log link, a constraint on s can pull the mass away from 1, and holding it "
+                "there is not convex; use solve(), or link='identity'"
             )
         return as_cvxpy_problem(program, region, self.spline.parameters, self._extras)
 
@@ -106,8 +106,8 @@ def _read_columns(data: Any) -> Any:
     if columns > 2:
         turned = "; if each column is an observation, transpose the data" if rows <= 2 else ""
         raise InputError(
-            f"the data have shape {points.shape}, so {columns} columns, and episplines fits one or two{turned}. "
-            "For more dimensions use flowmaps.fit"
+            f"the data have shape {points.shape}, so {columns} columns, and episplines fits one or "
+            f"two{turned}. For more dimensions use flowmaps.fit"
         )
     return points[:, 0] if columns == 1 else points
 
@@ -145,6 +145,7 @@ def fit(
         InfeasibleError: No density meets the constraints.
         SolverError: The solver is missing, or reached no density that passes the audit.
     """
-    shape = {"order": order, "mesh": mesh, "link": link, "smoothing": smoothing}
     seen = {"weights": weights, "resolution": resolution, "truncation": truncation}
-    return Model(data, constraints, **seen, **shape).solve(solver)  # type: ignore[arg-type]
+    return Model(data, constraints, **seen, order=order, mesh=mesh, link=link, smoothing=smoothing).solve(
+        solver
+    )

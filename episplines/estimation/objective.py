@@ -18,7 +18,7 @@ _Expansion = tuple[Array, Array, Array | None]
 class Part(NamedTuple):
     """One summand of the objective at a field."""
 
-    value: float
+    value: Any
     expand: Callable[[], _Expansion]
 
 

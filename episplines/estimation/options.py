@@ -56,8 +56,9 @@ def choose_link(facts: Facts, requested: Link | None, zero_somewhere: Any = ()) 
     )
     if need_log and need_identity:
         raise InputError(
-            f"{names(need_identity)} cannot be combined with {names(need_log)}: the first needs link='identity' and "
-            "the second link='log'. Drop one, or use Unimodal, Increasing or Decreasing, which suit both links"
+            f"{names(need_identity)} cannot be combined with {names(need_log)}: the first needs "
+            "link='identity' and the second link='log'. Drop one, or use Unimodal, Increasing or Decreasing, "
+            "which suit both links"
         )
     needed, because = (IDENTITY, need_identity) if need_identity else (LOG, need_log)
     if because and requested not in (None, needed):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -106,7 +106,7 @@ class Program:
         if wild.any():
             point = self.grid.points[np.argmax(wild * (1 + shares))].squeeze().tolist()
             raise InputError(
-                f"the function of {bound.source!r} is not finite at {point}; add a Support that keeps it defined"
+                f"the function of {bound.source!r} is not finite at {point}; add a Support that avoids that"
             )
         influence = np.clip(influence, -1e150, 1e150)
         return float(shares @ influence), influence
@@ -176,7 +176,7 @@ class ProgramPoint:
     def derivatives(self) -> tuple[Array, Array]:
         parts, constraints = self._expansions
         jacobian = np.vstack([np.empty((0, len(self.x))), *(gradients for gradients, _ in constraints)])
-        return sum(part[0] for part in parts), jacobian
+        return reduce(np.add, (part[0] for part in parts)), jacobian
 
     def hessians(self, multipliers: Array) -> tuple[Array, Array | None]:
         parts, constraints = self._expansions
@@ -187,4 +187,4 @@ class ProgramPoint:
             first += len(pulls)
             if pulls.any():
                 curvature(pulls, remainder)
-        return sum(part[1] for part in parts), remainder.total(self.field.grid)
+        return reduce(np.add, (part[1] for part in parts)), remainder.total(self.field.grid)

@@ -54,9 +54,12 @@ class Local(NamedTuple):
 class Term(Protocol):
     """Constraints lower <= values <= upper, one for each of `facts`."""
 
-    facts: Sequence[Any]
-    lower: Any
-    upper: Any
+    @property
+    def facts(self) -> Sequence[Any]: ...
+    @property
+    def lower(self) -> Any: ...
+    @property
+    def upper(self) -> Any: ...
 
     def at(self, field: Field) -> Local: ...
 
@@ -174,7 +177,7 @@ def statistic(bound: records.StatisticBound, field: Field) -> Local:
 
         def curvature(multiplier: float, hessian: Hessian) -> None:
             hessian.on_points += multiplier * effect * field.bend
-            if features is not None:
+            if features is not None and coupling is not None:
                 moves = field.grid.design.pull(centred(features) * field.rate)
                 hessian.matrix += multiplier * moves.T @ coupling @ moves
 

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from episplines.errors import SolverError
-from episplines.solvers.cones import solve_with_cones
+from episplines.solvers.cones import without_dust
+from episplines.solvers.conic import solve_with_cones
 from episplines.solvers.step import Move, Projection, Step, solve_as_projection
 
 _DAQP_EQUALITY = 5
@@ -40,7 +41,19 @@ class DefaultBackend:
     has_extras = False
 
     def solve(self, step: Step) -> Move | None:
-        return solve_with_cones(step) if step.cones else solve_as_projection(step, project_with_daqp)
+        if step.cones:
+            return solve_with_cones(step, lambda problem: _project_with_cones(problem, step))
+        return solve_as_projection(step, project_with_daqp)
+
+
+def _project_with_cones(problem: Projection, step: Step) -> Move | None:
+    assert step.cones and problem.root is not None
+    cones, factors = step.cones.balanced(problem.back)
+    hessian = without_dust(problem.root.T @ problem.root)
+    move = solve_with_clarabel(
+        Step(hessian, -problem.target, *problem[1:4], cones, step.origin, problem.back)
+    )
+    return move and move._replace(cone_multipliers=move.cone_multipliers * factors)
 
 
 def project_with_daqp(problem: Projection) -> Move | None:
@@ -107,6 +120,8 @@ class CvxpyBackend:
         return bool(self.extras)
 
     def solve(self, step: Step) -> Move | None:
+        if step.cones:
+            return solve_with_cones(step, lambda problem: self._project(problem, step), self.has_extras)
         return solve_as_projection(step, lambda problem: self._project(problem, step))
 
     def _project(self, problem: Projection, step: Step) -> Move | None:
@@ -130,7 +145,9 @@ class CvxpyBackend:
         if step.cones:
             cone, factors = step.cones.in_cvxpy(z, problem.back)
             others.append(cone)
-        program = cp.Problem(cp.Minimize(cp.sum_squares(z) / 2 - problem.target @ z), constraints + others)
+        stretched = z if problem.root is None else sparse.csr_array(problem.root) @ z
+        cost = cp.sum_squares(stretched) / 2 - problem.target @ z
+        program = cp.Problem(cp.Minimize(cost), constraints + others)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # an inaccurate step is still a step; the audit is the judge
             try:
@@ -143,7 +160,9 @@ class CvxpyBackend:
         for (rows, sign, _), constraint in zip(sides, constraints, strict=True):
             multipliers[rows] += sign * constraint.dual_value
         return Move(
-            z.value, multipliers, np.ravel(cone.dual_value[0]) * factors if step.cones else np.empty(0)
+            np.asarray(z.value),
+            multipliers,
+            np.ravel(cone.dual_value[0]) * factors if step.cones else np.empty(0),
         )
 
 
@@ -163,7 +182,7 @@ def choose_backend(
 
 
 def capable_solver(solver: Any, problem: Any) -> str:
-    """CVXPY's name for `solver` (Clarabel if None). SolverError lists the others if it cannot take `problem`."""
+    """CVXPY's name for `solver` (Clarabel if None), or SolverError if it cannot take `problem`."""
     import cvxpy as cp
 
     def accepts(name: str) -> bool:

@@ -73,7 +73,10 @@ class _Search:
                 self.point = self.problem.at(self.point.x + trial.change)
                 continue
             merit, gain = self._merit(self.point), self._gain(model, trial)
-            finished = abs(gain) < _CONVERGED * max(1, abs(merit) / 100) and self.damping < 1e-7
+            # Many steps mean a drift along a direction that hardly matters, far out in a tail.
+            finished = (
+                abs(gain) < _CONVERGED * max(1, abs(merit) / 100, self.steps - 25) and self.damping < 1e-7
+            )
             if finished:
                 self.point = min(
                     self.problem.at(self.point.x + trial.change), self.point, key=self._last_merit
@@ -128,7 +131,7 @@ class _Search:
             self.level *= 4
 
     def _adopt_multipliers(self, trial: Trial) -> None:
-        """Keep the multipliers of rows that the step ends on; an interior-point method leaves dust on the rest."""
+        """Keep those of rows that the step ends on; an interior-point method leaves dust on the rest."""
         table = self.table
         room = np.minimum(trial.values - table.lower, table.upper - trial.values)
         self.multipliers = np.where(
@@ -189,7 +192,7 @@ class _Search:
         """The full step, corrected for the constraints' curvature until its merit is below `goal`."""
         table, x = self.table, self.point.x
         point, bend = self.problem.at(x + trial.change), np.zeros_like(x)
-        latest, expected, shift = point, trial.values, 0.0
+        latest, expected, shift = point, trial.values, np.zeros_like(trial.values)
         for _ in range(3 * bool((table.elastic | table.soft).any())):
             if not goal < self._merit(point) < np.inf:
                 break

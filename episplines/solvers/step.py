@@ -37,13 +37,17 @@ class Step:
 
 
 class Projection(NamedTuple):
-    """Find the z nearest to `target` with lower <= matrix @ z <= upper. The step is y = back @ z."""
+    """Find the z nearest to `target` with lower <= matrix @ z <= upper. The step is y = back @ z.
+
+    With a `root` R, a step with cones minimises |R @ z|^2 / 2 - target @ z instead.
+    """
 
     target: Array
     matrix: Array
     lower: Array
     upper: Array
     back: Array
+    root: Array | None = None
 
 
 def inverse_root(matrix: Array) -> Array | None:
@@ -68,7 +72,7 @@ def solve_as_projection(step: Step, project: Callable[[Projection], Any]) -> Mov
     with np.errstate(over="ignore"):
         lower, upper = step.lower / norms, step.upper / norms
     size = max(np.sqrt(target @ target), lower.max(initial=0), -upper.min(initial=0))
-    size = max(size, step.cones.distance(back) if step.cones else 0.0) or 1.0
+    size = size or 1.0
     matrix /= norms[:, None]
     lower, upper = lower / size, upper / size
     reach = 30.0
@@ -89,4 +93,4 @@ def solve_as_projection(step: Step, project: Callable[[Projection], Any]) -> Mov
         reach = 10 * np.abs(reached).max()
     multipliers = np.zeros(len(matrix))
     multipliers[near] = move.multipliers * size / norms[near]
-    return Move(back @ move.change * size, multipliers, move.cone_multipliers * size**2)
+    return Move(back @ move.change * size, multipliers)

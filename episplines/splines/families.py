@@ -65,7 +65,7 @@ class FamilyBasis:
         basis = cls(name, support[0], support[1] if name == "beta" else mean, bulk)
         shape, share = max(((mean - support[0]) / deviation) ** 2, 0.5), (mean - support[0]) / np.ptp(support)
         left = max(shape * (1 - share) - share, 0.5)
-        starts = {
+        starts: dict[str, list[Any]] = {
             "exponential": [1],
             "gamma": [shape, 1 - shape],
             "lognormal": [1.5, 0.5 / np.log1p(1 / shape)],
@@ -145,4 +145,5 @@ class FamilyCurve:
         terms = " ".join(
             f"{c:+.6g} {name}" for c, name in zip(self.coefficients[1:], basis.functions[1:], strict=True)
         )
-        return f"{self.coefficients[0]:.6g} {terms}, z = (x - {basis.origin:.6g}) / {basis.end - basis.origin:.6g}"
+        z = f"(x - {basis.origin:.6g}) / {basis.end - basis.origin:.6g}"
+        return f"{self.coefficients[0]:.6g} {terms}, z = {z}"

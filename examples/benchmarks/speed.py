@@ -42,11 +42,12 @@ def r_seconds(package: str, samples: list[np.ndarray]) -> float | None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "samples")
         np.concatenate(samples).tofile(path)
-        script = (
-            f"library({package}); m <- matrix(readBin('{path.as_posix()}', 'double', {path.stat().st_size // 8}), "
-            f"ncol={len(samples)}); t <- system.time(for (j in 1:ncol(m)) {{x <- m[, j]; {R_FITS[package]}}}); "
-            "cat('', t[[1]] + t[[2]])"
-        )
+        numbers = path.stat().st_size // 8
+        script = f"""
+            library({package})
+            m <- matrix(readBin('{path.as_posix()}', 'double', {numbers}), ncol={len(samples)})
+            t <- system.time(for (j in 1:ncol(m)) {{x <- m[, j]; {R_FITS[package]}}})
+            cat('', t[[1]] + t[[2]])"""
         try:
             done = subprocess.run(
                 ["Rscript", "-e", script], capture_output=True, text=True, timeout=R_TIME_LIMIT

@@ -1,5 +1,7 @@
 """Each fact holds on a fit to data that do not meet it, as measured by SciPy's quadrature or on a grid."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
@@ -17,7 +19,7 @@ WIDE = np.linspace(-60, 60, 12001)
 
 def quad(f, fit, kinks=()):
     edges = np.unique([*fit.support(), *fit.landmarks(), *kinks])
-    return sum(integrate.quad(f, a, b, epsabs=1e-12)[0] for a, b in zip(edges, edges[1:], strict=False))
+    return sum(integrate.quad(f, a, b, epsabs=1e-12)[0] for a, b in pairwise(edges))
 
 
 @pytest.mark.parametrize("link", ["log", "identity"])

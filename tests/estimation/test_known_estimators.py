@@ -1,5 +1,7 @@
 """Fits whose answer is known by other means."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
@@ -56,7 +58,7 @@ def test_order_one_on_the_data_meets_the_log_concave_optimality_conditions():
     """Duembgen and Rufibach: the integrated cdf stays below the empirical one, and touches it at knots."""
     x = np.sort(np.random.default_rng(2).normal(size=50))
     fit = es.fit(x, es.LogConcave(), order=1, mesh=es.Mesh(x), smoothing=0)
-    fitted = np.cumsum([0] + [integrate.quad(fit.cdf, a, b)[0] for a, b in zip(x, x[1:], strict=False)])
+    fitted = np.cumsum([0] + [integrate.quad(fit.cdf, a, b)[0] for a, b in pairwise(x)])
     gaps = np.maximum(x[:, None] - x, 0).mean(axis=1) - fitted
     is_knot = np.diff(np.diff(fit.logpdf(x)) / np.diff(x)) < -1e-6
     assert gaps.min() > -1e-8

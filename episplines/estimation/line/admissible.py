@@ -33,6 +33,12 @@ def on_tail(shapes: Any, facts: Facts, side: int) -> list[Any]:
     return [shape for shape in shapes if np.isinf(span(shape.region, facts)[side])]
 
 
+def must_be_light(facts: Facts, side: int) -> bool:
+    """Whether a tail must fall at least as fast as an exponential."""
+    bounds = [(bound.order, bound.outward_limits(side)) for bound in on_tail(facts.derivatives, facts, side)]
+    return any(limits and (limits[0] > 0 or (order == 2 and limits[0] == 0)) for order, limits in bounds)
+
+
 def unsettled_peaks(facts: Facts) -> list[records.Peak]:
     """The peaks whose mode must be searched for: it is not given, and no other shape ensures one peak."""
 
@@ -53,7 +59,7 @@ def unsettled_peaks(facts: Facts) -> list[records.Peak]:
 
 
 def growth(bound: records.StatisticBound, start: float, step: float) -> float:
-    """The power of the distance at which a statistic's function grows, going from `start` in steps of `step`."""
+    """The power of the distance at which a statistic's function grows, from `start` along `step`."""
     points = start + step * np.array([[0], [1], [1e8], [1e12]])
     with np.errstate(all="ignore"):
         influence = bound.measure(points, np.array([0.5, 0.5, 0, 0])).influence
@@ -110,7 +116,9 @@ def _check_tail(facts: Facts, side: int) -> None:
     if len(indices) > 1:
         raise clash("a tail has only one index", *tails)
     add = f"Support({('lower', 'upper')[side]}=...)"
-    endless = f"the density would have to go on for ever to the {SIDES[side]} and have no finite mass; add {add} or on="
+    endless = (
+        f"going on for ever to the {SIDES[side]}, the density would have no finite mass; add {add} or on="
+    )
     for bound in on_tail(facts.derivatives, facts, side):
         lower, upper = bound.outward_limits(side) or (-np.inf, np.inf)
         if bound.weight is not None:
@@ -123,6 +131,13 @@ def _check_tail(facts: Facts, side: int) -> None:
             else bound.upper <= 0 or bound.lower > 0
         ):
             raise clash(endless, bound)
+        if (
+            not bound.of_log
+            and bound.order == 2
+            and bound.lower == 0
+            and np.isinf(span(bound.region, facts)).all()
+        ):
+            raise clash(f"no density is convex on the whole line; add {add} or on=", bound)
         if tails and (lower > 0 if bound.order == 1 else lower >= 0):
             raise clash("a power law falls more slowly than any exponential", bound, *tails)
     for envelope in on_tail(facts.envelopes, facts, side):

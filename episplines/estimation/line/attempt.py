@@ -79,44 +79,43 @@ class Attempt:
             start, scale = self.start, np.ones(basis.size)
         if link.is_log:
             start = start + basis.constant * log_integral(-grid.design.apply(start), grid.weights)
-        constant = basis.constant if link.is_log and not backend.has_extras and not facts.envelopes else None
-        elsewhere: dict[Any, float] = {
-            near: outside_support(near, facts, edges) for near in facts.divergences
-        }
-        for near, part in elsewhere.items():
-            if near.weight is None and not part < near.upper:
-                raise clash(
-                    "too much of the reference lies outside the support",
-                    near,
-                    *facts.supports,
-                    *facts.exclusions,
-                )
+        elsewhere = _off_support(facts, edges)
 
-        def posed(objective: list[Any], facts: Facts, start: Array) -> LineRegion:
-            program = Program(grid, link, objective, facts, start, scale, self.size, constant, elsewhere)
-            return LineRegion(basis, self.facts, program, edges, guide.frame[1], margin, self.least_decay)
+        def posed(objective: list[Any], start: Array, *dropped: str) -> LineRegion:
+            shaping = facts.without(*({"envelopes"} & set(dropped)))
+            shifts = link.is_log and not backend.has_extras and not shaping.envelopes
+            constant = basis.constant if shifts else None
+            program = Program(
+                grid, link, objective, facts.without(*dropped), start, scale, self.size, constant, elsewhere
+            )
+            return LineRegion(basis, shaping, program, edges, guide.frame[1], margin, self.least_decay)
 
+        def improved(objective: list[Any], start: Array, *dropped: str) -> Array:
+            solution = self.solve(posed(objective, start, *dropped), backend, None)[1]
+            return solution.point.x if solution.is_feasible else start
+
+        departure = None
         if self.sample:
-            return posed(
-                discretise.data_objective(basis, grid, link, self.sample, self.smoothing), facts, start
-            )
-        near_guide = near_data = discretise.guide_likelihood(basis, grid, link, guide, log_density)
+            objective = discretise.data_objective(basis, grid, link, self.sample, self.smoothing)
+        else:
+            objective = discretise.guide_likelihood(basis, grid, link, guide, log_density)
+            if not facts.families:
+                departure = Departure(basis, guide, link, scale, self.size)
+                objective += departure.for_shapes(centre)
+        if link.is_log and facts.envelopes and facts.derivatives:
+            # A bound on the density pins the mass, which then cannot follow the long way to a shape.
+            start = improved(objective, start, "envelopes", "statistics", "informations", "divergences")
+        if departure and (facts.statistics or backend.has_extras):
+            if facts.derivatives or facts.peaks or facts.envelopes or facts.informations or facts.divergences:
+                # The statistics then move a guide that already has the shapes.
+                centre = start = improved(objective, start, "statistics")
+            objective[1:] = departure.for_statistics(centre, self.support, self.slack)
         if self.target:
-            near_data = discretise.guide_likelihood(
-                basis, grid, link, self.target, self.target.logpdf(grid.points[:, 0])
-            )
-        if facts.families:
-            return posed(near_data, facts, start)
-        departure = Departure(basis, guide, link, scale, self.size)
-        shaped = posed(near_guide + departure.for_shapes(centre), facts.without_statistics(), start)
-        if not (facts.statistics or backend.has_extras):
-            return shaped
-        if facts.derivatives or facts.peaks or facts.envelopes or facts.informations or facts.divergences:
-            solution = self.solve(shaped, backend, None)[1]
-            if solution.is_feasible:  # the statistics then move a guide that has the shapes
-                centre = start = solution.point.x
-        return posed(near_data + departure.for_statistics(centre, self.support, self.slack), facts, start)
+            heights = self.target.logpdf(grid.points[:, 0])
+            objective[:1] = discretise.guide_likelihood(basis, grid, link, self.target, heights)
+        return posed(objective, start)
 
+    @np.errstate(over="ignore", invalid="ignore")  # a wild solution is for the audit to reject
     def run(self, backend: Backend) -> Result:
         """Solve and audit. Where the audit's quadrature disagrees, solve again on the audit's panels."""
         edges, margin, start = self.edges, _FIRST_MARGIN, None
@@ -124,8 +123,9 @@ class Attempt:
         for _ in range(_QUADRATURES):
             posed = self.pose(edges, backend, margin)
             region, solution = self.solve(posed, backend, start)
-            # Near enough to a guide will do, but a maximum of the likelihood is promised as such.
-            if not solution.is_feasible or (self.sample and solution.outcome is not Outcome.SOLVED):
+            # Near enough to a smoothed optimum will do, but a bare maximum likelihood is promised as such.
+            exact = self.sample and not self.smoothing
+            if not solution.is_feasible or (exact and solution.outcome is not Outcome.SOLVED):
                 return Result(posed.program, region, solution)
             smooth = SplineDensity(self.basis.solved(solution.point.x), self.link.name, self.support, holes)
             density: Any = smooth
@@ -153,3 +153,14 @@ class Attempt:
                 at = np.clip(rises.places, *self.guide.breakpoints[[0, -1]])
                 masses.append(np.gradient(at) * np.exp(self.guide.tempered(at)) + 1e-6)
         return solve_with_peaks(solve, posed.build(), peaks, masses)
+
+
+def _off_support(facts: Facts, edges: Array) -> dict[Any, float]:
+    """The part of each divergence that no density on this support can change."""
+    parts = {near: outside_support(near, facts, edges) for near in facts.divergences}
+    for near, part in parts.items():
+        if near.weight is None and not part < near.upper:
+            raise clash(
+                "too much of the reference lies outside the support", near, *facts.supports, *facts.exclusions
+            )
+    return parts

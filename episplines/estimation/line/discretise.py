@@ -33,7 +33,7 @@ _BINS_IN_CELL = 64
 def panel_edges(
     basis: Any, guide: Guide, facts: Facts, sample: Sample | None, support: tuple[float, float]
 ) -> Array:
-    """Panels on which a Gauss rule resolves a density like the guide, every fact, and `sample`'s intervals."""
+    """Panels on which a Gauss rule resolves the guide, every fact, and `sample`'s intervals."""
     marks = basis.landmarks
     log_density = guide.tempered(marks)
     notable = np.maximum(log_density[1:], log_density[:-1]) + np.log(np.diff(marks)) > -25
@@ -67,7 +67,7 @@ def make_grid(basis: Any, edges: Array, facts: Facts, lattice: Lattice | None = 
 
 
 def imitate(basis: LineBasis, grid: Grid, link: Link, log_density: Array) -> tuple[Array, Array]:
-    """Coefficients whose density is near `log_density` on the grid, and the size of a notable change in each."""
+    """Coefficients that follow `log_density` on the grid, and the size of a notable change in each."""
     x, design = grid.points[:, 0], grid.design
     density = np.exp(log_density)
     inside = (x >= basis.landmarks[0]) & (x <= basis.landmarks[-1])
@@ -109,8 +109,8 @@ def falling_tails(basis: LineBasis, coefficients: Array) -> Array:
 def guide_likelihood(basis: Any, grid: Grid, link: Link, guide: Guide, log_density: Array) -> list[Any]:
     """KL(guide || fit), up to a constant."""
     ends = guide.breakpoints[[0, -1]]
-    # Past a few times its mesh, a guide's tail is a guess that must not drag a lighter one outward.
-    trusted = np.abs(grid.points[:, 0] - ends.mean()) < 4 * np.ptp(ends)
+    # Well past its mesh, a guide's tail is a guess that must not drag a lighter one outward.
+    trusted = np.abs(grid.points[:, 0] - ends.mean()) < np.ptp(ends)
     trusted |= any(tail and tail.kind == "power" for tail in basis.tails)
     density = np.exp(log_density) * trusted
     density /= grid.weights @ density

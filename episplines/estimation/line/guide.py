@@ -55,6 +55,12 @@ class Guide:
         excess = np.maximum(self._floor - self.logpdf(np.clip(x, *within)), 0)
         return values + excess - 10 * np.log1p(excess / 10)
 
+    def cut(self, lower: float, upper: float) -> "Guide":
+        """The guide with its mesh ending within a cell of `lower` and `upper`."""
+        first, last = np.searchsorted(self.breakpoints, [lower, upper])
+        kept = self.breakpoints[max(first - 1, 0) : last + 1]
+        return self if len(kept) == len(self.breakpoints) else replace(self, breakpoints=kept)
+
     def leaning(self, lean: int) -> "Guide":
         """The guide with its left (-1) or right (1) side steepened."""
         centre, spread = self.frame

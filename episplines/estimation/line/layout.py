@@ -7,7 +7,7 @@ import numpy as np
 from episplines.constraints.facts import Facts
 from episplines.densities.survey import fact_landmarks
 from episplines.errors import InputError
-from episplines.estimation.line.admissible import growth, on_tail
+from episplines.estimation.line.admissible import growth, must_be_light, on_tail
 from episplines.estimation.line.guide import Guide, thinned
 from episplines.estimation.links import Link
 from episplines.estimation.observations import Sample
@@ -57,6 +57,8 @@ def lay_out(
     confined = options.is_plain and not facts.tails and (isinstance(mesh, Mesh) or order == 0)
     if not confined:
         points = np.union1d(points, [end for end in (lower, upper) if np.isfinite(end)])
+    if mesh is not None and level:  # the user's mesh was too coarse for the facts
+        points = thinned(np.union1d(points, guide.breakpoints))
     if mesh is None or level:
         points = _adapted(points, guide, facts, link, order, level)
     jumps = np.array([jump.at for jump in facts.jumps if lower < jump.at < upper])
@@ -88,7 +90,7 @@ def covering(points: Array, marks: Array) -> Array:
         steps = (goal - end) / step
         if steps > 0:
             count = int(min(np.ceil(np.log1p(steps) / np.log(1.5)), 30))
-            pieces += [end + step * (np.geomspace(1, 1 + steps, count + 1)[1:-1] - 1), [goal]]
+            pieces += [end + step * (np.geomspace(1, 1 + steps, count + 1)[1:-1] - 1), np.array([goal])]
     return thinned(np.unique(np.concatenate(pieces))) if len(pieces) > 1 else points
 
 
@@ -190,7 +192,6 @@ def _tail(space: SplineSpace, guide: Guide, facts: Facts, link: Link, side: int,
     )
     must_bend = np.isinf(fastest) or any(order == 2 and lower > 0 for order, lower, _ in limits)
     must_bend |= any(not is_floor and height <= 0 for is_floor, height in far_heights)
-    must_be_light = any(lower > 0 or (order == 2 and lower == 0) for order, lower, _ in limits)
     if any(tail.side == side for tail in facts.tails) or any(
         is_floor and height > 0 for is_floor, height in far_heights
     ):
@@ -200,5 +201,9 @@ def _tail(space: SplineSpace, guide: Guide, facts: Facts, link: Link, side: int,
     ):
         kind = "quadratic"
     else:
-        kind = "power" if preferred == "power" and not (fastest or must_be_light or functions) else "linear"
+        kind = (
+            "power"
+            if preferred == "power" and not (fastest or must_be_light(facts, side) or functions)
+            else "linear"
+        )
     return Tail(kind, float(length))

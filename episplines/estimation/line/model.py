@@ -102,8 +102,9 @@ class LineModel:
             width = 3 * reference_guide(self.facts, (value, None)).frame[1]
         except InputError:
             raise InputError(
-                f"every observation is {value:g}, so the data give the density no width; add resolution= (the "
-                "step to which they were rounded), or a fact that sets a scale, such as a Variance or a Support"
+                f"every observation is {value:g}, so the data give the density no width; add "
+                "resolution= (the step to which they were rounded), or a fact that sets a scale, such as a "
+                "Variance or a Support"
             ) from None
         if not len(sample.points):
             raise InputError(
@@ -125,9 +126,12 @@ class LineModel:
         if self.uses_likelihood:
             return rough_guide(self.sample, self.facts.lower[0], self.facts.upper[0])
         left, right = ("power" if heavy else "linear" for heavy in self.pilot.heavy)
-        return self._on_lattice(
-            Guide(self.pilot.logpdf, self.pilot.breakpoints, self.pilot.description, (left, right))
-        )
+        guide = Guide(self.pilot.logpdf, self.pilot.breakpoints, self.pilot.description, (left, right))
+        light = [admissible.must_be_light(self.facts, side) for side in (0, 1)]
+        if any(light):  # a tail that the facts rule out must not widen the fit
+            reach = self.sample.stand_ins[0][[0, -1]] + np.array([-15, 15]) * guide.frame[1]
+            guide = guide.cut(*np.where(light, reach, [-np.inf, np.inf]))
+        return self._on_lattice(guide)
 
     def _on_lattice(self, guide: Guide) -> Guide:
         return (

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -111,9 +112,13 @@ def _forms(facts: Facts) -> Iterator[_Form]:
 
 
 class _Matcher:
-    """Measures how far a guide is from the facts. A range counts as its middle, and a bound as itself."""
+    """Measures how far a guide is from the facts.
 
-    def __init__(self, facts: Facts, hint: tuple[float, float | None] | None) -> None:
+    If `lenient`, a limit counts only where it is broken. Otherwise a range stands for its middle and a
+    bound for itself, which lets them fix a scale.
+    """
+
+    def __init__(self, facts: Facts, hint: tuple[float, float | None] | None, lenient: bool) -> None:
         self.facts, self.lower, self.upper = facts, float(facts.lower[0]), float(facts.upper[0])
         self.statistics = facts.statistics[:: -(-len(facts.statistics) // _MOST_STATISTICS) or 1]
         self.marks = fact_landmarks(facts)
@@ -122,11 +127,10 @@ class _Matcher:
             *(p.mode for p in facts.peaks if p.mode is not None),
         ]
         self.centres = [(float(centre[0]), _RANGE_WEIGHT) for centre in centres]
-        self.spreads = [(spread, _HINT_WEIGHT) for spread in implied_spreads(facts)]
+        self.lenient = lenient
+        self.spreads = [] if lenient else [(spread, _HINT_WEIGHT) for spread in implied_spreads(facts)]
         if hint:
             self.centres.append((hint[0], _HINT_WEIGHT))
-        # Beside data, the facts should move the density only as far as they must.
-        self.lenient = bool(hint and hint[1])
         if hint and hint[1]:
             self.spreads = [
                 (max([hint[1], *(bound.upper**-0.5 for bound in facts.informations)]), _HINT_WEIGHT)
@@ -152,7 +156,9 @@ class _Matcher:
             np.sqrt(np.log1p(weights @ near.term(x[:, None], log_density)[0]))
             for near in self.facts.divergences
         ]
-        found += [weight * np.arcsinh((mean - centre) / deviation) for centre, weight in self.centres]
+        sharpened = weights * np.exp(6 * (log_density - log_density.max()))
+        top = x[0] + sharpened @ (x - x[0]) / sharpened.sum()  # about the mode, and smooth in the guide
+        found += [weight * np.arcsinh((top - centre) / deviation) for centre, weight in self.centres]
         found += [weight * np.log(deviation / spread) for spread, weight in self.spreads]
         return np.nan_to_num(found, nan=1e3, posinf=1e3, neginf=-1e3)
 
@@ -160,7 +166,9 @@ class _Matcher:
         """Locations and spreads made from the numbers that the facts mention."""
         targets = np.array([_target(bound)[0] for bound in self.statistics if not len(bound.kinks)])
         roots = np.abs(targets[:, None]) ** (1 / np.array([1, 2, 3, 4]))
-        marks = np.quantile(self.marks, [0, 0.25, 0.5, 0.75, 1], method="nearest") if len(self.marks) else []
+        marks: Any = (
+            np.quantile(self.marks, [0, 0.25, 0.5, 0.75, 1], method="nearest") if len(self.marks) else []
+        )
         places = np.concatenate(
             [marks, targets, [centre for centre, _ in self.centres], [self.lower, self.upper]]
         )
@@ -221,7 +229,7 @@ def _residual(bound: records.StatisticBound, points: Array, shares: Array, lenie
     if lenient:
         target, weight = (
             float(np.clip(value, bound.lower, bound.upper)),
-            1.0 if bound.weight is None else _HINT_WEIGHT,
+            1.0 if bound.weight is None else _RANGE_WEIGHT,
         )
     if bound.positive:
         return weight * float(np.log(value / target)) if target > 0 else 0.0
@@ -248,16 +256,11 @@ def reference_guide(facts: Facts, hint: tuple[float, float | None] | None = None
         within = np.sum(facts.allows(near.landmarks))
         if near.reference and within > 8 and not (hint and facts.statistics):
             return _normalised(_stated_guide(near, facts))
-    matcher = _Matcher(facts, hint)
-    candidates = []
-    with np.errstate(all="ignore"):
-        if np.isfinite([matcher.lower, matcher.upper]).all():
-            ends = np.array([matcher.lower, matcher.upper])
-            flat = Guide(np.zeros_like, subdivide(ends, 24), "nearest to the uniform")
-            candidates.append((float(np.sum(matcher.residuals(flat) ** 2)) / 2, flat))
-        for form in _forms(facts):
-            if not candidates or min(cost for cost, _ in candidates) > _EXACT:
-                candidates += filter(None, [matcher.best(form)])
+    # Beside data, the facts should move the density only as far as they must.
+    beside_data = bool(hint and hint[1])
+    candidates = _candidates(_Matcher(facts, hint, lenient=True))
+    if not beside_data and not any(cost <= _EXACT for cost, _ in candidates):
+        candidates = _candidates(_Matcher(facts, hint, lenient=False))
     if not candidates:
         raise InputError(
             "the facts fix no scale (or no location) for the density; add data, or facts such as "
@@ -265,6 +268,23 @@ def reference_guide(facts: Facts, hint: tuple[float, float | None] | None = None
         )
     least = min(cost for cost, _ in candidates)
     return _normalised(next(guide for cost, guide in candidates if cost <= 1.5 * least + _EXACT))
+
+
+def _candidates(matcher: _Matcher) -> list[tuple[float, Guide]]:
+    """Each form's misfit and best member, simplest first, up to one that is exact."""
+    candidates = []
+    with np.errstate(all="ignore"):
+        if np.isfinite([matcher.lower, matcher.upper]).all():
+            flat = Guide(
+                np.zeros_like,
+                subdivide(np.array([matcher.lower, matcher.upper]), 24),
+                "nearest to the uniform",
+            )
+            candidates.append((float(np.sum(matcher.residuals(flat) ** 2)) / 2, flat))
+        for form in _forms(matcher.facts):
+            if not any(cost <= _EXACT for cost, _ in candidates):
+                candidates += filter(None, [matcher.best(form)])
+    return candidates
 
 
 def _stated_guide(near: records.DivergenceBound, facts: Facts) -> Guide:

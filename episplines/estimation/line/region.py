@@ -97,7 +97,7 @@ class LineRegion:
         return Rows(decay, least + 1 + _INDEX_MARGIN, np.inf)
 
     def _family_domain(self) -> Iterator[Rows]:
-        yield Rows(np.eye(self.basis.size)[1:], *self.basis.limits)
+        yield Rows(np.eye(self.basis.size)[1:], self.basis.limits[0], self.basis.limits[1])
 
     def _derivative(self, bound: records.DerivativeBound) -> Iterator[Rows]:
         limits = np.array(bound.limits_on(self.link.is_log))
@@ -126,8 +126,8 @@ class LineRegion:
                 matrix, heights = -matrix, np.log(np.maximum(heights, 1e-300))
             else:
                 matrix, heights = matrix * self.spread, heights * self.spread
-            limits = (heights, np.inf) if envelope.is_floor else (-np.inf, heights)
-            yield Rows(matrix, *limits, envelope, self.program.softness_of(envelope))
+            floor, ceiling = (heights, np.inf) if envelope.is_floor else (-np.inf, heights)
+            yield Rows(matrix, floor, ceiling, envelope, self.program.softness_of(envelope))
 
     def _sampled(self, envelope: records.Envelope, lower: float, upper: float) -> tuple[Array, Array]:
         """A bound that no certificate covers, at close points on both sides of every edge."""

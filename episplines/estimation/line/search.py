@@ -1,4 +1,4 @@
-"""What to try when the first attempt at a 1-D fit fails, or succeeds only by bending its guide out of shape."""
+"""What to try when the first attempt at a 1-D fit fails, or has to bend its guide out of shape."""
 
 from __future__ import annotations
 

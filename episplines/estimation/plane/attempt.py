@@ -139,19 +139,21 @@ class Attempt:
         if self.smoothing is not None:
             return self._program(grid, [likelihood, *self._roughness()], facts, centre, backend), region
         departure = Departure(layout.basis, layout.link, scale, layout.size)
-        if not (facts.has_integrals or backend.has_extras):
+        if not (facts.statistics or backend.has_extras):
             return self._program(
                 grid, [likelihood, departure.for_shapes(centre)], facts, centre, backend
             ), region
-        if (facts.derivatives or facts.envelopes) and not self.cloud:
+        if (
+            facts.derivatives or facts.envelopes or facts.informations or facts.divergences
+        ) and not self.cloud:
             objective = [likelihood, departure.for_shapes(centre)]
-            shaped = self._program(grid, objective, facts.without_integrals(), centre, backend).solve(
+            shaped = self._program(grid, objective, facts.without("statistics"), centre, backend).solve(
                 region, backend
             )
             centre = (
                 shaped.point.x if shaped.is_feasible else centre
-            )  # integral facts move a guide that has the shapes
-        objective = [likelihood, departure.for_integrals(centre, self.slack)]
+            )  # the statistics move a guide that has the shapes
+        objective = [likelihood, departure.for_statistics(centre, self.slack)]
         return self._program(grid, objective, facts, centre, backend), region
 
     def run(self, backend: Backend) -> Result:
@@ -165,7 +167,7 @@ class Attempt:
             result = self._audited(program, region, solution)
             if result.passed or turn == _QUADRATURES - 1:
                 break
-            if any(found.fact in facts.envelopes for found in result.audit.failures if result.audit):
+            if result.audit and any(found.fact in facts.envelopes for found in result.audit.failures):
                 margin *= 100
                 region = self._conditions(program.scale, margin).region
             panels, start = panels_for(result.density, facts), solution.point.x
