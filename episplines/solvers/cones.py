@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from episplines.inputs import Array
-
-if TYPE_CHECKING:
-    from episplines.solvers.step import Move, Step
-
 
 _MARGIN = 1e-9
 _DUST = 1e-6
@@ -68,14 +64,19 @@ class Cones:
         """About how long a z must be for y = back @ z to bring every cone to hold."""
         return float(np.max(self.misses(np.zeros(len(back))) / self._lengths(self.matrix @ back)))
 
+    def balanced(self, back: Array) -> tuple[Cones, Array]:
+        """The cones on z, where y = back @ z, each of about unit size; and the factor on each."""
+        matrix = without_dust(self.matrix @ back)
+        factors = 1 / np.maximum(self._lengths(matrix), np.abs(self.offset).reshape(-1, 3).max(axis=1) / 30)
+        rows = np.repeat(factors, 3)
+        return Cones(sparse.csr_array(matrix * rows[:, None]), self.offset * rows), factors
+
     def in_cvxpy(self, z: Any, back: Array) -> tuple[Any, Array]:
         """One CVXPY constraint on z, where y = back @ z, and the factor on each cone's multiplier."""
         import cvxpy as cp
 
-        matrix = self.matrix @ back
-        factors = 1 / np.maximum(self._lengths(matrix), np.abs(self.offset).reshape(-1, 3).max(axis=1) / 30)
-        rows = np.repeat(factors, 3)
-        t, u, v = ((matrix * rows[:, None])[i::3] @ z + (self.offset * rows)[i::3] for i in range(3))
+        cones, factors = self.balanced(back)
+        t, u, v = (cones.matrix[i::3] @ z + cones.offset[i::3] for i in range(3))
         return cp.SOC(t, cp.vstack([u, v])), factors
 
     @staticmethod
@@ -83,8 +84,6 @@ class Cones:
         return np.linalg.norm(matrix.reshape(len(matrix) // 3, -1), axis=1) + 1e-300
 
 
-def solve_with_cones(step: Step) -> Move | None:
-    """The default back end for a step that has cones."""
-    from episplines.solvers.backends import solve_with_clarabel
-
-    return solve_with_clarabel(step)
+def without_dust(matrix: Array) -> Array:
+    """A matrix with exact zeros in place of what rounding left of them."""
+    return matrix * (np.abs(matrix) > 1e-14 * np.abs(matrix).max(axis=1, keepdims=True, initial=0))

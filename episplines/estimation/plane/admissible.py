@@ -69,16 +69,12 @@ def _check_tail(facts: Facts, floors: list[records.Envelope], axis: int, side: i
             raise clash(endless, floor)
 
 
-def check_order(facts: Facts, order: int | str) -> None:
+def check_order(facts: Facts, order: int) -> None:
     """Refuse facts that a surface of this order cannot express."""
-    degree = 2 if isinstance(order, str) else order
-    needs = [(bound, bound.order - (bound.is_sign and bound.order == 1)) for bound in facts.derivatives]
-    needs = [
-        (bound, least - (bound.order == 2 and bound.axis is not None and bound.is_sign))
-        for bound, least in needs
-    ]
+    # Jumps can carry a sign along one axis, but not a semidefinite Hessian.
+    needs = [(b, b.order - (b.is_sign and (b.order == 1 or b.axis is not None))) for b in facts.derivatives]
     for fact, least in [*needs, *((bound, 1) for bound in facts.informations)]:
-        if degree < least:
+        if order < least:
             raise InputError(f"{fact.source!r} needs a surface of order {least} or more, not order={order}")
 
 

@@ -68,8 +68,8 @@ class Departure:
         density = np.exp(table.min() - table) if self.link.is_log else np.abs(table) / table.max()
         return self._penalty(self._matrix(2, _SLIGHT / self.size * density / 6 + _FLOOR), centre)
 
-    def for_integrals(self, centre: Array, slack: float) -> Penalty:
-        """An integral fact should shift, stretch, shear or tilt the whole density.
+    def for_statistics(self, centre: Array, slack: float) -> Penalty:
+        """A statistic should shift, stretch, shear or tilt the whole density.
 
         The tails resist any other change, or the likelihood would meet a moment with a far speck of mass.
         """

@@ -28,7 +28,7 @@ from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend, DefaultBackend
 from episplines.solvers.problem import Region
-from episplines.splines.plane import PlaneBasis
+from episplines.splines.plane import FIRST_VERSION, PlaneBasis
 
 DEFAULT_ORDER = 3
 _FAR_MISS = 1.2
@@ -54,8 +54,9 @@ class PlaneModel:
         self.options, self.notes = options, dict[str, Any]()
         self.facts = facts = admissible.collect(constraints)
         self.link = choose_link(facts, options.link, admissible.needing_zeros(facts))
-        self.order = DEFAULT_ORDER if options.order is None else options.order
-        admissible.check_order(facts, self.order)
+        order = DEFAULT_ORDER if options.order is None else options.order
+        self.order = FIRST_VERSION if options.first_version else order
+        admissible.check_order(facts, order)
         read_meshes(options.mesh)
         self.has_cones = any(b.order == 2 and b.axis is None and b.weight is None for b in facts.derivatives)
         self.cloud = None if data is None else self._untied(Cloud.read(data, weights, facts), resolution)
@@ -135,7 +136,6 @@ class PlaneModel:
     def first_attempt(self) -> Attempt:
         """The attempt that nearly always serves, and the one that `Model` opens up."""
         if self.cloud and self.facts.statistics:
-            # Widened as the pilot is, so that a few points do not make true facts seem far off.
             points, shares = self.guide.nodes(Area.of(self.facts))
             worst = np.abs(misses(self.facts, points, shares, lenient=True)).max()
             if worst > _FAR_MISS and self._rival:

@@ -97,6 +97,7 @@ def smooth_candidate(view: View) -> Candidate | None:
     x = np.add.outer(*(np.hypot(line.space.greville, 1) for line in basis.lines)).ravel()
     evidences, modes, factors = [], [], []
     weights = _WEIGHTS * max(likelihood.size / 1000, 1)
+    weights = weights[weights > 3 / likelihood.size**2]  # with less, a few points would each get a spike
     for weight in weights:
         x, cost, factor = likelihood.maximise(x, weight * roughness)
         if not abs(likelihood.log_mass(x)) < 0.05 + 0.5 / likelihood.size:

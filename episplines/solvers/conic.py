@@ -1,0 +1,91 @@
+"""Steps that have cones. Hundreds of cones are cheap only while their rows stay sparse."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import cholesky, qr
+
+from episplines.inputs import Array
+from episplines.solvers.cones import without_dust
+from episplines.solvers.step import Move, Projection, Step, inverse_root
+
+_FEW_ROWS = 150
+
+
+def solve_with_cones(
+    step: Step, project: Callable[[Projection], Move | None], has_extras: bool = False
+) -> Move | None:
+    """Solve `step` with `project`, as `solve_as_projection` does, but in variables that are only rescaled.
+
+    Linear rows join the problem as they turn out to matter: a bound on a density has thousands that do not.
+    Unless `project` `has_extras` of its own, it is not called when no constraint is in the way.
+    """
+    assert step.cones
+    whitening = inverse_root(step.hessian)
+    if whitening is None or not np.isfinite(step.matrix.sum() + step.gradient.sum()):
+        return None
+    target = -step.gradient @ whitening
+    free = whitening @ target
+    if not has_extras and step.cones.misses(free).max() <= 0 and not np.any(_excess(step, free) > 0):
+        return Move(free, np.zeros(len(step.matrix)), np.zeros(len(step.cones.offset) // 3))
+
+    back = _sparse_variables(step.directions)
+    back /= np.sqrt(np.einsum("ij,ij->j", back, step.hessian @ back))
+    matrix = without_dust(step.matrix @ back)
+    norms = np.linalg.norm(matrix, axis=1) + 1e-300
+    with np.errstate(over="ignore"):
+        gaps = _excess(step, 0 * free) / norms
+    broken = np.flatnonzero(gaps > 0)
+    distances = (
+        gaps[broken] * norms[broken] / (np.linalg.norm(step.matrix[broken] @ whitening, axis=1) + 1e-300)
+    )
+    size = max(float(np.linalg.norm(target)), step.cones.distance(whitening), distances.max(initial=0)) or 1.0
+    root = cholesky(without_dust(back.T @ step.hessian @ back), check_finite=False)
+    chosen = step.lower == step.upper
+    chosen[np.argsort(-gaps)[:_FEW_ROWS]] = True
+    chosen &= np.isfinite(gaps)
+    while True:
+        unit = norms[chosen]
+        rows = (
+            matrix[chosen] / unit[:, None],
+            step.lower[chosen] / unit / size,
+            step.upper[chosen] / unit / size,
+        )
+        move = project(Projection(-step.gradient @ back / size, *_shrunk(*rows), back * size, root))
+        if move is None or not np.isfinite(move.change).all():
+            return None
+        change = back @ move.change * size
+        gaps = np.where(chosen, -np.inf, _excess(step, change) / norms)
+        if not np.any(gaps > 0):
+            break
+        worst = np.argsort(-gaps)[: max(_FEW_ROWS, chosen.sum())]
+        chosen[worst] |= np.isfinite(gaps[worst])
+    multipliers = np.zeros(len(matrix))
+    multipliers[chosen] = move.multipliers * size / unit * _shrinkage(*rows[1:])
+    return Move(change, multipliers, move.cone_multipliers * size**2)
+
+
+def _excess(step: Step, change: Array) -> Array:
+    values = step.matrix @ change
+    return np.maximum(step.lower - values, values - step.upper)
+
+
+def _shrinkage(lower: Array, upper: Array) -> Array:
+    """A factor for each row that brings a distant limit near, since solvers measure their errors by the largest."""
+    limits = np.abs([lower, upper])
+    return 30 / np.max(limits, axis=0, where=np.isfinite(limits), initial=30)
+
+
+def _shrunk(matrix: Array, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+    factors = _shrinkage(lower, upper)
+    return matrix * factors[:, None], lower * factors, upper * factors
+
+
+def _sparse_variables(directions: Array) -> Array:
+    """A change of variables after which each moves only a few coefficients: one, and those tied to it."""
+    moving = np.flatnonzero(directions.any(axis=0))
+    back = np.eye(directions.shape[1])
+    if len(moving) < len(directions):
+        leaders = np.sort(qr(directions[:, moving].T, mode="r", pivoting=True)[1][: len(moving)])
+        back[np.ix_(moving, moving)] = np.linalg.inv(directions[np.ix_(leaders, moving)])
+    return back
