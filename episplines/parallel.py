@@ -6,19 +6,21 @@ Inside `joblib.parallel_config(backend="dask")` they run on a Dask cluster.
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from episplines.densities.ensemble import Ensemble
-from episplines.errors import InfeasibleError, InputError, SolverError
+from episplines.densities.rejection import held_warnings
+from episplines.errors import DataConflictWarning, InfeasibleError, InputError, SolverError
 from episplines.estimation.fit import fit
 from episplines.inputs import as_count, read_weights
 
 MAX_RESAMPLES = 100_000
 _LEAST_SUCCESSES = 0.9
 
-_Outcome = tuple[Any, list[tuple[str, type[Warning]]]]
+_Outcome = tuple[Any, list[str]]
 """A fit or the error that refused it, and the warnings, which a worker would otherwise keep to itself."""
 
 
@@ -53,9 +55,9 @@ def fit_many(
     )
     fits = {}
     with closing(_run(estimator, tasks, len(named), n_jobs, progress)) as outcomes:
-        for (result, caught), key in zip(outcomes, named, strict=True):
-            for message, category in caught:
-                warnings.warn(f"group {key!r}: {message}", category, stacklevel=2)
+        for (result, messages), key in zip(outcomes, named, strict=True):
+            for message in messages:
+                warnings.warn(f"group {key!r}: {message}", DataConflictWarning, stacklevel=2)
             if isinstance(result, Exception) and errors == "raise":
                 result.args = (f"group {key!r}: {result}",)
                 raise result
@@ -89,7 +91,7 @@ def bootstrap(
     size, shares = max(round(counts.sum()), 1), counts / counts.sum()
     # A resample is a new set of counts, so censored, truncated and binned rows need no special care.
     tasks = ((data, options | {"weights": rng.multinomial(size, shares)}) for _ in range(count))
-    results = [result for result, _ in _run(estimator, tasks, count, n_jobs, progress)]
+    results = [result for result, _ in _run(partial(_refit, estimator), tasks, count, n_jobs, progress)]
     failures = [result for result in results if isinstance(result, Exception)]
     if len(failures) > (1 - _LEAST_SUCCESSES) * count:
         failures[0].args = (f"{len(failures)} of {count} resamples could not be fitted: {failures[0]}",)
@@ -123,10 +125,18 @@ def _run(
 
 
 def _attempt(estimator: Callable[..., Any], data: Any, options: dict[str, Any]) -> _Outcome:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            result = estimator(data, **options)
-        except (InfeasibleError, InputError, SolverError) as error:
-            result = error
-    return result, [(str(warning.message), warning.category) for warning in caught]
+    messages: list[str] = []
+    token = held_warnings.set(messages)
+    try:
+        return estimator(data, **options), messages
+    except (InfeasibleError, InputError, SolverError) as error:
+        return error, messages
+    finally:
+        held_warnings.reset(token)
+
+
+def _refit(estimator: Callable[..., Any], data: Any, **options: Any) -> Any:
+    """A fit that does not carry its resample along."""
+    density = estimator(data, **options)
+    density.posterior = "a bootstrap refit has no bands of its own; use the ensemble's"
+    return density

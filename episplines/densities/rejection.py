@@ -4,6 +4,7 @@ import inspect
 import traceback
 import warnings
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,12 @@ from episplines.constraints import records
 from episplines.constraints.facts import Facts, names, sources
 from episplines.errors import DataConflictWarning, InfeasibleError, InputError, SolverError
 
-_LEVEL = 1e-4
-"""Far below the 1% of false alarms that is promised, since a constrained fit is no exact maximum."""
+_LEVEL = 1e-3
+"""Well below the 1% of false alarms that is promised, since a constrained fit is no exact maximum."""
 _MOST_REFITS = 8
+
+held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+"""A list set here receives the messages instead. Unlike a warnings filter, it is safe among threads."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ def _warn(culprits: str, loss: float) -> None:
         f"the data speak strongly against {culprits}, at a cost of {loss:.3g} in log-likelihood. The fit meets "
         "every constraint all the same; check the fact and the data's units, or loosen it"
     )
+    if (held := held_warnings.get()) is not None:
+        return held.append(message)
     package = str(Path(__file__).parents[1])
     callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
     users_line = next((depth for depth, file in enumerate(callers, 1) if not file.startswith(package)), 1)

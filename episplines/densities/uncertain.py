@@ -44,7 +44,9 @@ class Posterior:
 class Uncertain(Univariate):
     """A spline fit with bands and intervals, from posterior draws on which every constraint holds."""
 
-    posterior: Posterior | str = "bands measure the sampling error of data, and this fit was made without data"
+    posterior: Posterior | str = (
+        "bands measure the sampling error of data, and this fit was made without data"
+    )
     """Or the reason why there is none."""
 
     @cached_property
@@ -76,7 +78,9 @@ class Uncertain(Univariate):
         x, is_discrete = self._grid(0.005, 400), hasattr(self, "pmf")
         lower, upper = self.bands(x, level, "pmf" if is_discrete else "pdf")
         ax = self.plot(ax, data=data, **style)
-        colour, step = ("0.2", "mid") if is_discrete else (ax.lines[-1 - (data is not None)].get_color(), None)
+        colour, step = (
+            ("0.2", "mid") if is_discrete else (ax.lines[-1 - (data is not None)].get_color(), None)
+        )
         ax.fill_between(x, lower, upper, step=step, color=colour, alpha=0.25, linewidth=0)
         ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * np.quantile(upper, 0.99)))
         return ax

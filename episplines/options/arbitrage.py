@@ -16,22 +16,25 @@ from episplines.options.quotes import Quotes
 
 _ROUNDING = 1e-9
 """A share of the forward: a miss so small is no arbitrage."""
+_ROOM = 0.5
+"""The share of the most room inside the spreads that parity's terms must leave. Less forces wiggles."""
 
 
 def settle_terms(quotes: Quotes, forward: float | None, discount: float | None) -> tuple[float, float]:
-    """The forward and the discount: as given, else parity's, else the nearest that the spreads allow.
+    """The forward and the discount: as given, or else parity's, moved if they pinch the spreads.
 
     Raises InfeasibleError if the quotes hold an arbitrage whatever the terms that are not given.
     """
     terms, rows = quotes.parity(forward, discount), list(range(len(quotes)))
     chain = _Chain(quotes, terms[0])
-    if chain.widening(rows, *terms).miss <= _ROUNDING:
+    best = chain.widening(rows, forward, discount, floor=-1.0)
+    if best.miss > _ROUNDING:
+        raise chain.complaint(best, forward, discount, terms[1])
+    miss = best.miss if forward and discount else chain.widening(rows, *terms, floor=-1.0).miss
+    if miss <= _ROOM * best.miss + _ROUNDING:
         return terms
-    verdict = chain.widening(rows, forward, discount, floor=-1.0)
-    if verdict.miss > _ROUNDING:
-        raise chain.complaint(verdict, forward, discount, terms[1])
-    total = float(verdict.masses[:-1].sum())
-    return forward or terms[0] * float(chain.payoff(0.0, 1) @ verdict.masses) / total, discount or total
+    total = float(best.masses[:-1].sum())
+    return forward or terms[0] * float(chain.payoff(0.0, 1) @ best.masses) / total, discount or total
 
 
 class _Chain:
@@ -48,7 +51,7 @@ class _Chain:
     def widening(
         self, rows: list[int], forward: float | None, discount: float | None, floor: float = 0
     ) -> Verdict:
-        """The least amount by which every spread in `rows` must widen on each side."""
+        """The least amount by which every spread in `rows` must widen on each side; negative for room."""
         quotes, both = self.quotes, np.array([[1.0], [-1.0]])
         mass = np.append(np.ones(len(self.points)), 0)
         blocks = [Block(both * mass, both[:, 0] * discount)] if discount else []

@@ -19,7 +19,7 @@ from episplines.options.result import ImpliedDensity
 from episplines.quadrature import subdivide
 from episplines.solvers.backends import choose_backend
 
-_RIPPLE = 0.02
+_RIPPLE = 0.05
 """The probability that would fill the dips between peaks, below which they may be noise in the quotes."""
 
 

@@ -32,7 +32,7 @@ def mixture_guide(quotes: Quotes, forward: float, discount: float) -> Guide:
     lower = np.maximum(quotes.lower[offered] / discount / forward, np.maximum(sign * (1 - strike), 0))
     upper = quotes.upper[offered] / discount / forward
     # An option that nobody bids for is usually worth far less than its ask.
-    middle = lower + (upper - lower) * np.where(quotes.lower[offered] > 0, 0.5, 0.25)
+    middle = lower + (upper - lower) * np.where(quotes.lower[offered] > 0, 0.5, 0.1)
     deviation = _deviation_at_the_money(strike, middle, sign)
     half = np.hypot((upper - lower) / 2, _NARROWEST_SPREAD * deviation)
 

@@ -50,7 +50,8 @@ class Quotes:
             columns.append(
                 np.array([strike, np.full(len(strike), sign), bid, ask])[:, (bid > 0) | (ask < np.inf)]
             )
-        quotes = cls(*np.hstack(columns), tolerance)  # type: ignore[call-arg]
+        table = np.hstack(columns)
+        quotes = cls(*table[:, np.lexsort(table[1::-1])], tolerance)  # type: ignore[call-arg]
         if not len(quotes):
             raise InputError(
                 "there are no quotes: give call_bid and call_ask, or put_bid and put_ask, or both"

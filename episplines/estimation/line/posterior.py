@@ -6,9 +6,10 @@ projection".
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from episplines.densities.uncertain import Draws
 from episplines.errors import SolverError
 from episplines.estimation.line import discretise
 from episplines.estimation.line.attempt import Result
-from episplines.inputs import Array
+from episplines.estimation.objective import LogLikelihood
+from episplines.estimation.program import Program
 from episplines.solvers.backends import DefaultBackend
 
 if TYPE_CHECKING:
@@ -25,41 +27,29 @@ if TYPE_CHECKING:
 
 COUNT = 199
 """The 5th and the 195th of 199 values cut off exactly 2.5% each."""
+_DEEPEST = 30.0
+"""How many nats a draw may lie below the estimate. Any lower is the same as zero, and harder to solve."""
 
 
 def posterior_draws(model: LineModel) -> Draws:
     """Draws for an automatic `model` that has data."""
-    backend, rng = DefaultBackend(), np.random.default_rng(0)
+    backend = DefaultBackend()
     result = _fitted(model)
     attempt = result.attempt
     posed = attempt.pose(attempt.edges, backend)
-    basis, grid, link = attempt.basis, posed.program.grid, attempt.link
-    x = grid.points[:, 0]
-    if model.facts.families:
-        logs, penalties, usual = _family_draws(model, x, rng), [], 0.0
-    else:
-        logs, penalties = model.pilot.draws(x, COUNT, rng), posed.program.objective[1:]
-        mean = model.guide.tempered(x, within=basis.landmarks[[0, -1]])
-        logs = np.maximum(logs - model.pilot.logpdf(x), -_DEEPEST) + mean
-        usual = discretise.imitate(basis, grid, link, mean)[0]
+    make = _family_objectives if model.facts.families else _pilot_objectives
     solved = []
-    for log_density in logs:
+    for objective in make(model, attempt.basis, posed.program, np.random.default_rng(0)):
         program = copy(posed.program)
-        shift = discretise.imitate(basis, grid, link, log_density)[0] - usual if penalties else 0.0
-        program.objective = [
-            *discretise.guide_likelihood(basis, grid, link, model.guide, log_density),
-            *(replace(penalty, centre=penalty.centre + shift) for penalty in penalties),
-        ]
-        start = result.solution.point.x
-        solution = attempt.solve(replace(posed, program=program), backend, start)[1]
+        program.objective = objective
+        solution = attempt.solve(replace(posed, program=program), backend, result.solution.point.x)[1]
         if solution.is_feasible:
             solved.append(solution.point.x)
     if len(solved) < 0.8 * COUNT:
-        raise SolverError(f"only {len(solved)} of {COUNT} posterior draws could be brought to meet the constraints")
+        raise SolverError(
+            f"only {len(solved)} of {COUNT} posterior draws could be brought to meet the constraints"
+        )
     return Draws(result.density._state(), np.array(solved))
-
-
-_DEEPEST = 30.0
 
 
 def _fitted(model: LineModel) -> Result:
@@ -69,19 +59,36 @@ def _fitted(model: LineModel) -> Result:
     return result
 
 
-def _family_draws(model: LineModel, x: Array, rng: np.random.Generator) -> Array:
-    """Log densities from Laplace's approximation, around the family's best member under no other fact."""
+def _pilot_objectives(
+    model: LineModel, basis: Any, program: Program, rng: np.random.Generator
+) -> Iterator[list[Any]]:
+    """The fit's own objective, with each of the pilot's draws in the pilot's place."""
+    grid, link, x = program.grid, program.link, program.grid.points[:, 0]
+    mean = model.guide.tempered(x, within=basis.landmarks[[0, -1]])
+    usual = discretise.imitate(basis, grid, link, mean)[0]
+    for change in model.pilot.draws(x, COUNT, rng) - model.pilot.logpdf(x):
+        log_density = mean + np.maximum(change, -_DEEPEST)
+        shift = discretise.imitate(basis, grid, link, log_density)[0] - usual
+        penalties = [replace(penalty, centre=penalty.centre + shift) for penalty in program.objective[1:]]
+        yield discretise.guide_likelihood(basis, grid, link, model.guide, log_density) + penalties
+
+
+def _family_objectives(
+    model: LineModel, basis: Any, program: Program, rng: np.random.Generator
+) -> Iterator[list[Any]]:
+    """The divergence from draws by Laplace's approximation, around the family's best member under no other fact."""
     facts = model.facts
     assert model.sample
     free = _fitted(model.restated(sources(facts.supports, facts.exclusions, facts.lattices, facts.families)))
-    basis, point = free.attempt.basis, free.solution.point
+    family, point = free.attempt.basis, free.solution.point
     convex, remainder = point.hessians(np.zeros(len(point.values)))
     information = model.sample.size * (convex if remainder is None else convex + remainder)
-    information[0, 0] *= 1 + 1e-9
-    information[0, 0] += 1e-9  # under truncation, nothing else pins the constant
+    information[0, 0] += 1e-9 * model.sample.size  # under truncation, nothing else pins the constant
     values, vectors = np.linalg.eigh(np.linalg.inv(information)[1:, 1:])
     steps = rng.standard_normal((50 * COUNT, len(values))) * np.sqrt(np.abs(values)) @ vectors.T
     members = point.x[1:] + steps
-    members = members[np.all((members > basis.limits[0]) & (members < basis.limits[1]), axis=1)][:COUNT]
-    logs = -members @ basis.rows(x)[:, 1:].T
-    return logs - logs.max(axis=1, keepdims=True)
+    members = members[np.all((members > family.limits[0]) & (members < family.limits[1]), axis=1)][:COUNT]
+    grid = program.grid
+    for log_density in -members @ family.rows(grid.points[:, 0])[:, 1:].T:
+        masses = grid.weights * np.exp(log_density - log_density.max())
+        yield [LogLikelihood(grid.design.pull(masses / masses.sum()))]

@@ -1,0 +1,113 @@
+"""Bands against classical intervals, and against the constraints."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import episplines as es
+
+RNG = np.random.default_rng(1)
+NORMAL, EXPONENTIAL = RNG.normal(size=200), RNG.exponential(size=40)
+X = np.linspace(0, 5, 101)
+
+
+@pytest.fixture(scope="module")
+def informed():
+    facts = [es.Support(0), es.Decreasing(), es.DensityBound(at_most=1.3), es.Expectation(lambda x: x, 1)]
+    return es.fit(EXPONENTIAL, facts)
+
+
+def test_intervals_match_normal_theory():
+    density = es.fit(NORMAL)
+    error = stats.sem(NORMAL)
+    assert density.expect_interval() == pytest.approx(
+        stats.t.interval(0.95, 199, NORMAL.mean(), error), abs=error / 2
+    )
+    # Between the widths that a known normal form and the bare sample would give.
+    assert (
+        0.8 * np.sqrt(1 / 2 / np.pi / 200)
+        < np.ptp(density.bands(0, of="cdf")) / 3.92
+        < 1.1 * np.sqrt(0.25 / 200)
+    )
+    assert 0.8 * error < np.ptp(density.quantile_interval(0.5)) / 3.92 < 1.4 * error
+    wide, narrow = density.bands(X - 2), density.bands(X - 2, level=0.5)
+    assert np.all((wide[0] <= narrow[0]) & (narrow[0] <= density.pdf(X - 2)) & (narrow[1] <= wide[1]))
+
+
+@pytest.mark.parametrize("limit", [np.inf, 1.0])
+def test_a_family_has_its_exact_interval_even_when_censored(limit):
+    times = np.random.default_rng(2).exponential(size=150)
+    seen = np.minimum(times, limit)
+    density = es.fit(es.Intervals(seen, np.where(times < limit, times, np.inf)), es.Family("exponential"))
+    exact = stats.gamma(np.sum(times < limit), scale=1 / seen.sum()).interval(0.95)
+    assert density.bands(0.0) == pytest.approx(exact, rel=0.05)
+
+
+def test_every_draw_meets_the_constraints(informed):
+    lower, upper = informed.bands(X)
+    assert np.all(lower < upper)
+    assert max(np.diff(lower).max(), np.diff(upper).max()) <= 1e-12
+    assert informed.bands(-1) == (0, 0)
+    assert informed.bands(0, of="cdf") == (0, 0)
+    for draw in informed.ensemble:
+        assert draw.pdf(0) <= 1.3 * (1 + 1e-9)
+        assert (draw.expect(np.ones_like), draw.mean()) == pytest.approx((1, 1), abs=1e-5)
+
+
+def test_knowledge_narrows_the_bands(informed):
+    bare = es.fit(EXPONENTIAL, es.Support(0))
+    assert (
+        np.ptp(informed.bands(X, of="cdf"), axis=0).sum()
+        < 0.8 * np.ptp(bare.bands(X, of="cdf"), axis=0).sum()
+    )
+
+
+def test_the_band_has_width_where_there_are_no_data():
+    lower, upper = es.fit([1, 1.4, 1.9, 2.2, 8, 8.5], es.Support(0, 10)).bands(5)
+    assert 0 < lower < upper / 2
+
+
+def test_a_histogram_lies_within_its_bands():
+    density = es.fit(EXPONENTIAL, es.Support(0, 8), order=0, mesh=4, smoothing=1.0)
+    lower, upper = density.bands(X)
+    assert np.all((lower <= density.pdf(X)) & (density.pdf(X) <= upper))
+
+
+def test_counts_have_bands_for_their_probabilities():
+    density = es.fit(np.random.default_rng(3).poisson(3, 150), [es.Discrete(), es.Support(0)])
+    lower, upper = density.bands(np.arange(8), of="pmf")
+    true = stats.poisson(3).pmf(np.arange(8))
+    assert np.sum((lower < true) & (true < upper)) >= 7
+    assert np.all(upper - lower < 0.16)
+    assert len(density.plot_bands().collections) == 1
+
+
+def test_copies_give_the_same_bands_and_files_hold_no_data(tmp_path):
+    density = es.fit(EXPONENTIAL, [es.Support(0), es.Expectation(lambda x: x, at_most=1)])
+    copies = [pickle.loads(pickle.dumps(density)), copy.deepcopy(density)]
+    density.save(tmp_path / "fit.json")
+    for other in [*copies, es.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(density))]:
+        assert np.array_equal(other.bands(X), density.bands(X))
+    text = (tmp_path / "fit.json").read_text()
+    assert not any(repr(value) in text for value in np.sort(EXPONENTIAL)[1:-1].tolist())
+    density.save(tmp_path / "fit.json", bands=False)
+    with pytest.raises(es.InputError, match="saved without bands"):
+        es.load(tmp_path / "fit.json").bands(1)
+
+
+def test_the_plot_shades_the_bands(informed):
+    outline = informed.plot_bands(level=0.8, data=EXPONENTIAL).collections[0].get_paths()[0].vertices
+    lower, upper = informed.bands(outline[:, 0], 0.8)
+    assert np.all((outline[:, 1] == lower) | (outline[:, 1] == upper))
+
+
+def test_what_has_no_bands_says_why(informed):
+    with pytest.raises(es.InputError, match="without data"):
+        es.fit(None, [es.Mean(0), es.Variance(1)]).bands(0)
+    with pytest.raises(es.InputError, match="between 0 and 1"):
+        informed.bands(1, level=95)
+    with pytest.raises(es.InputError, match="'cdf'"):
+        informed.bands(1, of="pmf")
