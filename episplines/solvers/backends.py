@@ -24,6 +24,9 @@ _PRECISE: dict[str, dict[str, Any]] = {
 }
 
 
+_WITH_CONES = {"SCS": {"max_iters": 2500}}
+
+
 class Backend(Protocol):
     """Solves steps. `has_extras` if it holds constraints of its own, which only a full step meets."""
 
@@ -151,7 +154,8 @@ class CvxpyBackend:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # an inaccurate step is still a step; the audit is the judge
             try:
-                program.solve(solver=self.name, **_PRECISE.get(self.name, {}))
+                patience = _WITH_CONES.get(self.name, {}) if step.cones else {}
+                program.solve(solver=self.name, **_PRECISE.get(self.name, {}) | patience)
             except cp.SolverError:
                 return None
         if z.value is None:

@@ -12,7 +12,9 @@ from scipy import sparse
 from episplines.inputs import Array
 
 _MARGIN = 1e-9
+"""How far inside its cone a solver aims, so that its tolerance leaves the block semidefinite."""
 _DUST = 1e-6
+_REACH = 10
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Cones:
         offset[::3] -= _MARGIN
         owners = [(owner, len(part) // 3) for _, part, owner in parts]
         return cls(sparse.diags_array(1 / sizes) @ matrix, offset, owners)
+
+    def hold(self, x: Array) -> bool:
+        """Whether `x` lies within the margin of every cone from `joined`, and so inside the true ones."""
+        return bool(np.all(self.misses(x) <= _MARGIN + 1e-14 * self.rounding(x)))
 
     def pulls(self, multipliers: Array) -> Iterator[tuple[Any, float]]:
         """The owners whose cones bind, each with the sum of their multipliers."""
@@ -65,11 +71,25 @@ class Cones:
         return float(np.max(self.misses(np.zeros(len(back))) / self._lengths(self.matrix @ back)))
 
     def balanced(self, back: Array) -> tuple[Cones, Array]:
-        """The cones on z, where y = back @ z, each of about unit size; and the factor on each."""
-        matrix = without_dust(self.matrix @ back)
-        factors = 1 / np.maximum(self._lengths(matrix), np.abs(self.offset).reshape(-1, 3).max(axis=1) / 30)
-        rows = np.repeat(factors, 3)
-        return Cones(sparse.csr_array(matrix * rows[:, None]), self.offset * rows), factors
+        """The same cones on z, where y = back @ z, each of about unit size; and a factor for each multiplier.
+
+        A block that is large one way and nearly singular the other hides a miss in its rounding. So each
+        turns to its own axes at z = 0, and each axis is scaled by itself, which keeps the block's sign.
+        """
+        matrix = self.matrix @ back
+        rows = np.column_stack([matrix, self.offset]).reshape(-1, 3, back.shape[1] + 1)
+        t, u, v = rows.transpose(1, 0, 2)
+        angle = np.arctan2(v[:, -1:], u[:, -1:])
+        along, across = np.cos(angle) * u + np.sin(angle) * v, np.cos(angle) * v - np.sin(angle) * u
+        across[:, -1] = 0
+        least = self._lengths(matrix)[:, None]
+        wide, thin = (np.maximum(np.abs(axis[:, -1:]) / _REACH, least) for axis in (t + along, t - along))
+        first, second = (t + along) / wide, (t - along) / thin
+        turned = np.stack(
+            [(first + second) / 2, (first - second) / 2, across / np.sqrt(wide) / np.sqrt(thin)], axis=1
+        )
+        turned = turned.reshape(-1, turned.shape[2])
+        return Cones(sparse.csr_array(without_dust(turned[:, :-1])), turned[:, -1]), 1 / thin[:, 0]
 
     def in_cvxpy(self, z: Any, back: Array) -> tuple[Any, Array]:
         """One CVXPY constraint on z, where y = back @ z, and the factor on each cone's multiplier."""

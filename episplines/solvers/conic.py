@@ -1,6 +1,7 @@
 """Steps that have cones. Hundreds of cones are cheap only while their rows stay sparse."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import cholesky, qr
@@ -10,6 +11,8 @@ from episplines.solvers.cones import without_dust
 from episplines.solvers.step import Move, Projection, Step, inverse_root
 
 _FEW_ROWS = 150
+_SCALING = 0.3
+"""The power of the Hessian's diagonal that rescales the variables: 0.5 would suit the cost, and 0 the cones."""
 
 
 def solve_with_cones(
@@ -21,6 +24,19 @@ def solve_with_cones(
     Unless `project` `has_extras` of its own, it is not called when no constraint is in the way.
     """
     assert step.cones
+    if not step.gradient.any():
+        # A repair is tiny, so any metric serves. Aiming past the boundary lets a rough answer land inside.
+        worst = max(step.cones.misses(step.gradient).max(), 0)
+        inner = replace(
+            step.cones, offset=step.cones.offset - np.resize([worst, 0, 0], len(step.cones.offset))
+        )
+        plain = replace(step, hessian=np.eye(len(step.gradient)))
+        return _solve(replace(plain, cones=inner), project, has_extras) or _solve(plain, project, has_extras)
+    return _solve(step, project, has_extras)
+
+
+def _solve(step: Step, project: Callable[[Projection], Move | None], has_extras: bool) -> Move | None:
+    assert step.cones
     whitening = inverse_root(step.hessian)
     if whitening is None or not np.isfinite(step.matrix.sum() + step.gradient.sum()):
         return None
@@ -30,7 +46,7 @@ def solve_with_cones(
         return Move(free, np.zeros(len(step.matrix)), np.zeros(len(step.cones.offset) // 3))
 
     back = _sparse_variables(step.directions)
-    back /= np.sqrt(np.einsum("ij,ij->j", back, step.hessian @ back))
+    back /= np.einsum("ij,ij->j", back, step.hessian @ back) ** _SCALING
     matrix = without_dust(step.matrix @ back)
     norms = np.linalg.norm(matrix, axis=1) + 1e-300
     with np.errstate(over="ignore"):

@@ -24,7 +24,7 @@ from episplines.estimation.program import Program
 from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend
-from episplines.solvers.problem import Region, Solution
+from episplines.solvers.problem import Outcome, Region, Solution
 from episplines.splines.surface import Surface
 
 _NODES, _TOLERANCE = 6, 1e-10
@@ -162,6 +162,8 @@ class Attempt:
         start, margin = None, _FIRST_MARGIN
         for turn in range(_QUADRATURES):
             solution = program.solve(region, backend, start)
+            if region.cones and not region.cones.hold(solution.point.x):  # the audit sees only some lines
+                solution = solution._replace(outcome=Outcome.STALLED)
             if not solution.is_feasible:
                 return Result(program, region, solution)
             result = self._audited(program, region, solution)
