@@ -1,0 +1,56 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BASE = ["errors", "inputs", "quadrature", "cubature"]
+LAYERS = [
+    *BASE,
+    "constraints",
+    "solvers",
+    "splines",
+    "densities",
+    "estimation",
+    "options",
+    "curves",
+    "parallel",
+    "loading",
+    "sklearn",
+]
+
+
+def imported_layers(path):
+    modules = [
+        node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
+    ]
+    return {
+        module.split(".")[1] if module.startswith("episplines.") else module
+        for module in modules
+        if module.startswith(("episplines", "flowmaps"))
+    }
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_only_from_those_before_it(layer):
+    paths = [*ROOT.glob(f"episplines/{layer}/**/*.py"), *ROOT.glob(f"episplines/{layer}.py")]
+    assert paths
+    allowed = set(LAYERS[: LAYERS.index(layer) + 1])
+    assert {path.name: extra for path in paths if (extra := imported_layers(path) - allowed)} == {}
+
+
+def test_flows_import_no_spline_and_no_solver():
+    used = {layer for path in ROOT.glob("flowmaps/**/*.py") for layer in imported_layers(path)}
+    assert {layer for layer in used if not layer.startswith("flowmaps")} <= {
+        *BASE,
+        "constraints",
+        "densities",
+    }
+
+
+def test_a_default_fit_loads_no_heavy_library():
+    code = "import sys, episplines as es; es.fit([1, 2, 4], es.LogConcave() & es.Mean(2)).ppf(0.3); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split()
+    assert not {"cvxpy", "matplotlib", "scipy.stats", "sklearn", "pandas"} & set(loaded)
