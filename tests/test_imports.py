@@ -51,6 +51,7 @@ def test_flows_import_no_spline_and_no_solver():
 
 
 def test_a_default_fit_loads_no_heavy_library():
-    code = "import sys, episplines as es; es.fit([1, 2, 4], es.LogConcave() & es.Mean(2)).ppf(0.3); print(*sys.modules)"
+    fit = "es.fit([1, 2, 4], es.LogConcave() & es.Mean(2))"
+    code = f"import sys, episplines as es; {fit}.ppf(0.3); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split()
     assert not {"cvxpy", "matplotlib", "scipy.stats", "sklearn", "pandas"} & set(loaded)

@@ -107,6 +107,17 @@ def test_multipliers_are_in_the_users_units(make, link):
     assert fitted(value).report[1].multiplier == pytest.approx(gain, rel=1e-2)
 
 
+@pytest.mark.parametrize(
+    ("support", "quantiles"),
+    [(es.Support(), (10, 40, 100)), (es.Support(0), (5, 9, 11)), (es.Support(0, 1), (0.2, 0.3, 0.7))],
+)
+def test_three_lopsided_quantiles_give_one_peak_unasked(support, quantiles):
+    fit = es.fit(None, [support, *map(es.Quantile, (0.1, 0.5, 0.9), quantiles)])
+    slopes = np.sign(np.diff(fit.pdf(fit.ppf(np.linspace(0.001, 0.999, 999)))))
+    assert fit.ppf([0.1, 0.5, 0.9]) == pytest.approx(quantiles)
+    assert np.count_nonzero(np.diff(slopes)) == 1
+
+
 def test_a_soft_mean_is_worth_its_weight_in_observations():
     data = np.random.default_rng(3).normal(size=400)
     target = data.mean() + 0.1

@@ -7,7 +7,7 @@ import numpy as np
 from episplines.constraints import records
 from episplines.constraints.facts import Facts
 from episplines.densities.survey import fact_landmarks
-from episplines.estimation.line.reference import implied_spreads
+from episplines.estimation.line.matching import implied_spreads
 from episplines.inputs import Array
 from episplines.quadrature import EPS
 
