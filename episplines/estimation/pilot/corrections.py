@@ -2,77 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from episplines.constraints.facts import Facts
+from episplines.estimation.pilot.laplace import Evaluation, Posterior, approximate
 from episplines.estimation.pilot.likelihood import Likelihood
 from episplines.inputs import Array
 
-T = {"power": 0.5, "decay": 1.5, "margin": 0.1, "waves": 5.0, "prior": 0.0}
-# (amplitude, the wave number past which it decays, log prior)
-SPECTRA = [
-    (0, 1, 0),
-    (0.15, 3, -2),
-    (0.4, 3, -2),
-    (1.0, 3, -2.5),
-    (0.04, 8, -2),
-    (0.15, 8, -2),
-    (0.4, 8, -3),
-    (0.15, 24, -3),
-    (0.03, 24, -3),
-    (2.5, 3, -4),
-]
+# The Gaussian processes: an amplitude, the wave number past which it decays, and a log prior.
+SPECTRA = np.array(
+    [
+        (0.0, 1, 0.0),
+        (0.3, 3, -1.0),
+        (1.2, 3, -2.2),
+        (0.04, 8, -2.0),
+        (0.15, 8, -1.6),
+        (0.4, 8, -2.2),
+        (0.02, 24, -3.0),
+        (0.15, 24, -2.2),
+    ]
+)
+DECAY = 1.25  # amplitudes fall as the wave number to twice this power, as for a Matern kernel
+MARGIN = 0.05  # the waves run a little past the ends, which frees the slope there
 
 
 @dataclass(frozen=True, eq=False)
 class Corrections:
-    """log density = start + a Gaussian process, for several amplitudes and length scales.
+    """log density = start + a sum of waves, with one row of prior amplitudes for each spectrum."""
 
-    The process lives in the coordinate t = integral of sqrt(start density), so it resolves finer
-    detail where the start has a peak, and it leaves the form of the tails alone.
-    """
-
-    names: list[str]
-    log_priors: Array
     start: Array
     waves: Array
     amplitudes: Array
 
-    @classmethod
-    def to(cls, start: Array, likelihood: Likelihood, facts: Facts) -> Corrections:
-        """The corrections to a log density on the grid."""
-        grid = likelihood.grid
-        steps = np.exp(T["power"] * (start - start.max())) * grid.open_widths
-        steps *= np.minimum(
-            1, np.exp((1 - T["power"]) * (start - np.interp(0.02, *_levels(start, likelihood))))
-        )
-        t = (np.cumsum(steps) - steps / 2) / steps.sum()
-        numbers = np.arange(1, int(np.clip(T["waves"] * likelihood.size**0.23, 6, len(t) / 3)) + 1)
-        if facts.periods:
-            numbers = 2 * ((numbers + 1) // 2)
-            waves = np.cos(np.pi * (numbers[:, None] * t + np.arange(len(numbers))[:, None] / 2))
-        else:
-            waves = np.cos(np.pi * numbers[:, None] * (T["margin"] + (1 - 2 * T["margin"]) * t))
-        height, corner, log_priors = np.array(SPECTRA).T
-        amplitudes = height[:, None] * (1 + (numbers / corner[:, None]) ** 2) ** -T["decay"]
-        jumps = [np.sign(grid.x - jump.at) for jump in facts.jumps]
-        amplitudes = np.hstack([amplitudes, np.ones((len(height), len(jumps)))])
-        names = [", with a smooth correction" if size else "" for size in height]
-        return cls(
-            names, log_priors + T["prior"] * (height > 0), start, np.vstack([waves, *jumps]), amplitudes
-        )
+    def name(self, row: int) -> str:
+        """What is added to the start's name."""
+        return ", with a smooth correction" if row else ""
 
-    def evaluate(self, parameters: Array, rows: Array) -> tuple[Array, Callable[[], Array]]:
+    def evaluate(self, parameters: Array, rows: Array) -> Evaluation:
         """Log densities, and their derivatives on demand."""
         amplitudes = self.amplitudes[rows]
-        return self.start + (
-            parameters * amplitudes
-        ) @ self.waves, lambda: amplitudes[:, :, None] * self.waves
+        log_shapes = self.start + (parameters * amplitudes) @ self.waves
+        return log_shapes, lambda: amplitudes[:, :, None] * self.waves
 
 
-def _levels(start: Array, likelihood: Likelihood) -> tuple[Array, Array]:
-    order = np.argsort(start)
-    return np.cumsum(np.exp(start[order]) * likelihood.grid.open_widths[order]), start[order]
+def fit_corrections(start: Array, log_prior: float, likelihood: Likelihood, facts: Facts) -> Posterior:
+    """The posterior of the corrections to a log density on the grid."""
+    grid = likelihood.grid
+    masses = np.exp(start) * grid.open_widths
+    # The waves are even in the integral of the root of the density, so they resolve finer detail at
+    # a peak. They slow to a halt in the far tails, and leave the form of those alone.
+    beyond = np.minimum(masses.cumsum(), masses[::-1].cumsum()[::-1])
+    pace = np.exp(start / 2) * grid.open_widths * beyond / (beyond + 0.1 / likelihood.size**0.5)
+    numbers, waves = _waves((pace.cumsum() - pace / 2) / pace.sum(), likelihood.size, bool(facts.periods))
+    heights, corners, log_priors = SPECTRA.T
+    amplitudes = heights[:, None] * (1 + (numbers / corners[:, None]) ** 2) ** -DECAY
+    corrections = Corrections(start, waves, amplitudes)
+    return approximate(corrections, np.zeros_like(amplitudes), log_prior + log_priors, likelihood, reach=3)
+
+
+def _waves(t: Array, size: float, periodic: bool) -> tuple[Array, Array]:
+    """Wave numbers, as many as a sample of `size` can support, and their waves at t in [0, 1]."""
+    numbers = np.arange(1, 2 * int(max(3, min(2.5 * size**0.23, len(t) / 6))) + 1)
+    if periodic:  # a sine and a cosine for each whole number of turns
+        even = numbers + numbers % 2
+        return even, np.cos(np.pi * (even[:, None] * t + numbers[:, None] / 2))
+    return numbers, np.cos(np.pi * numbers[:, None] * (MARGIN + (1 - 2 * MARGIN) * t))

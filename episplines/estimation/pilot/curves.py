@@ -1,97 +1,80 @@
-"""From log densities on the grid to functions of x, and to a mesh that can represent them."""
+"""From log densities on the grid to functions of x, with tails."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
 from episplines.constraints.facts import Facts
-from episplines.estimation.pilot.grid import Grid, breaks_of, graded
+from episplines.estimation.pilot.grid import Grid
 from episplines.inputs import Array
 
-TAIL_MASS = 1e-5
-MAX_CELLS = 150
-CELL_LOSS = 2e-4  # the log-likelihood that one cell of the mesh may lose
-SHALLOWEST_TAIL = 1.2  # the least exponent of a power-law tail, which keeps it integrable
-
-
-def tail_exponents(grid: Grid, log_density: Array, centre: float) -> Array:
-    """How many powers of the distance from `centre` the density loses at each end of the grid."""
-    outer, inner = [0, -1], [2, -3]
-    run = np.log(np.abs((grid.x[outer] - centre) / (grid.x[inner] - centre)))
-    return (log_density[..., inner] - log_density[..., outer]) / np.maximum(run, 1e-12)
+OUTWARD = np.array([-1.0, 1.0])
+SHALLOWEST_POWER = 1.2  # the least exponent of a power-law tail, which keeps it integrable
+STEEPEST_RISE = 2.0  # the most that the log density may gain on the last stretch to a bound
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Log densities that interpolate values on the grid, and fall as power laws beyond it."""
+    """One log density or several: cubic `pieces`, split at `jumps`, and a tail beyond each of `ends`.
 
-    grid: Grid
+    The pieces are functions of x / unit, so that no power of x overflows. A tail leaves its end
+    with the outward slope in `slopes`. It is straight, or where `heavy` a power of the distance
+    from `centre`.
+    """
+
     facts: Facts
-    centre: float
-    exponents: Array
     jumps: Array
     pieces: list[CubicSpline]
+    unit: float
+    ends: Array
+    slopes: Array
+    heavy: Array
+    centre: float
+    offset: Array | float = 0.0
 
     @classmethod
-    def through(cls, log_density: Array, grid: Grid, facts: Facts, centre: float) -> Curve:
-        """Interpolate one log density (bins,), or several (m, bins)."""
-        jumps = np.unique([jump.at for jump in facts.jumps if grid.x[1] < jump.at < grid.x[-2]])
-        cuts = [0, *np.searchsorted(grid.x, jumps), len(grid.x)]
-        pieces = [CubicSpline(grid.x[a:b], log_density[..., a:b], axis=-1) for a, b in pairwise(cuts)]
-        exponents = np.maximum(tail_exponents(grid, log_density, centre), SHALLOWEST_TAIL)
-        return cls(grid, facts, centre, exponents, jumps, pieces)
+    def through(
+        cls, log_density: Array, grid: Grid, facts: Facts, ends: Array, heavy: Array, centre: float
+    ) -> Curve:
+        """Interpolate values (bins,) or (m, bins) as far as `ends`, and normalise."""
+        # Log densities far below anything that the data could show only make the cubics ring.
+        log_density = np.maximum(log_density, np.log(1e-30 / grid.widths))
+        jumps = np.unique([jump.at for jump in facts.jumps])
+        cuts = np.searchsorted(grid.x, jumps)
+        usable = (np.diff(cuts, prepend=0) > 1) & (cuts < len(grid.x) - 1)
+        unit = 2 ** np.rint(np.log2(grid.x[-1] - grid.x[0]))
+        sections = pairwise([0, *cuts[usable], len(grid.x)])
+        pieces = [CubicSpline(grid.x[a:b] / unit, log_density[..., a:b], axis=-1) for a, b in sections]
+        slopes = np.stack([-pieces[0](ends[0] / unit, 1), pieces[-1](ends[1] / unit, 1)], axis=-1) / unit
+        bounds = np.array([facts.lower[0], facts.upper[0]])
+        room, arm = np.abs(bounds - ends), np.abs(ends - centre)
+        slopes = np.minimum(
+            slopes,
+            np.where(room > arm, -SHALLOWEST_POWER, STEEPEST_RISE) / np.minimum(room, arm).clip(1e-40 * unit),
+        )
+        curve = cls(facts, jumps[usable], pieces, unit, ends, slopes, heavy, centre)
+        x, weights = grid.quadrature(bounds)
+        logs = curve(x)
+        top = logs.max(axis=-1, keepdims=True)
+        return replace(curve, offset=-top - np.log(np.exp(logs - top) @ weights)[..., None])
 
     def __call__(self, x: Array) -> Array:
         values = self._one_way(x)
         for symmetry in self.facts.symmetries[:1]:
-            values = np.logaddexp(values, self._one_way(2 * symmetry.centre[0] - x)) - np.log(2)
-        return values
+            values = np.logaddexp(values, self._one_way(2 * symmetry.centre[0] - x))
+        return values + self.offset
 
     def _one_way(self, x: Array) -> Array:
-        inside = np.clip(x, self.grid.knots[0], self.grid.knots[-1])
-        values = self.pieces[0](inside)
+        inside = np.clip(x, *self.ends)
+        values = self.pieces[0](inside / self.unit)
         for jump, piece in zip(self.jumps, self.pieces[1:], strict=True):
-            values = np.where(inside > jump, piece(inside), values)
-        beyond = x != inside
-        if beyond.any():
-            stretch = np.log1p(np.abs((x - inside)[beyond] / (inside[beyond] - self.centre)))
-            values[..., beyond] -= self.exponents[..., (x > inside)[beyond].astype(int)] * stretch
+            values = np.where(inside > jump, piece(inside / self.unit), values)
+        for side, end in enumerate(self.ends):
+            beyond, arm = np.maximum(OUTWARD[side] * (x - end), 0), abs(end - self.centre)
+            run = arm * np.log1p(beyond / arm) if self.heavy[side] else beyond
+            values += self.slopes[..., side, None] * run
         return values
-
-    def mesh(self, size: float, first: float, last: float, width: float) -> Array:
-        """Breakpoints on which a cubic spline loses next to nothing of a sample of `size` in [first, last].
-
-        A cubic's error on a cell h wide is about h^4 / 1100 times the fourth derivative.
-        """
-        x, widths = self.grid.x, self.grid.widths
-        masses = np.exp(self(x)) * self.grid.open_widths
-        lower, upper = self._reach(masses, first, last)
-        third = np.concatenate([np.pad(np.diff(6 * piece.c[0]), 1) for piece in self.pieces])
-        loss = size * masses * (third * widths**3 / 1100) ** 2
-        spacing = widths * (CELL_LOSS / (loss + 1e-100)) ** (1 / 9)
-        spacing = np.clip(spacing, widths, np.maximum(0.5 * (width + np.abs(x - self.centre)), widths))
-        within = (x > lower) & (x < upper)
-        anchors = np.concatenate([[lower], x[within], [upper]])
-        spacing = np.concatenate([[upper - lower], spacing[within], [upper - lower]])
-        knots = graded(anchors, np.minimum(spacing, (upper - lower) / 12), 0.8, MAX_CELLS)
-        breaks = breaks_of(self.facts)
-        breaks = breaks[(breaks > lower) & (breaks < upper)]
-        # A break takes the place of the knot nearest to it, so that it leaves no sliver of a cell.
-        nearest = np.rint(np.interp(breaks, knots, np.arange(len(knots)))).astype(int)
-        return np.union1d(np.delete(knots, nearest[(nearest > 0) & (nearest < len(knots) - 1)]), breaks)
-
-    def _reach(self, masses: Array, first: float, last: float) -> tuple[float, float]:
-        """The ends of the mesh: the bounds, or else where the data and nearly all the mass lie within."""
-        knots = self.grid.knots
-        lower = knots[max(np.searchsorted(np.cumsum(masses), TAIL_MASS) - 1, 0)]
-        upper = knots[::-1][max(np.searchsorted(np.cumsum(masses[::-1]), TAIL_MASS) - 1, 0)]
-        lower, upper = min(lower, first), max(upper, last)
-        bounds = self.facts.lower[0], self.facts.upper[0]
-        return (
-            bounds[0] if np.isfinite(bounds[0]) else lower,
-            bounds[1] if np.isfinite(bounds[1]) else upper,
-        )

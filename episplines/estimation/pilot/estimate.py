@@ -7,83 +7,120 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from episplines.constraints.facts import Facts
-from episplines.estimation.observations import Sample
-from episplines.estimation.pilot.averaging import Average, Branch, average_models, combine, log_total
-from episplines.estimation.pilot.curves import Curve, tail_exponents
-from episplines.estimation.pilot.grid import quantiles
+from episplines.estimation.observations import Sample, Spans
+from episplines.estimation.pilot.branches import Branch, fit_branches
+from episplines.estimation.pilot.breakpoints import breakpoints_for
+from episplines.estimation.pilot.curves import Curve
+from episplines.estimation.pilot.grid import Grid, quantiles
 from episplines.estimation.pilot.likelihood import Likelihood
 from episplines.inputs import Array
+
+REFINEMENTS = 1, 3  # the second grid is for a density with finer detail than the first could show
+BLUR_LOSS = 4.0  # twice the log-likelihood that binning may lose
+HEAVY_POWER = 5.0  # a tail that falls more slowly than this power, far beyond the data, is heavy
+HEAVY_EVIDENCE = 0.9
+UNSEEN_COUNT, UNSEEN_MASS = (
+    0.3,
+    0.025,
+)  # the most that may lie beyond the range in which the average is trusted
 
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    """A smooth density estimate that knows the support, and takes stated shapes as hints."""
+    """A smooth density estimate that knows the support, and takes stated shapes as hints.
+
+    A cubic spline on `breakpoints` can represent it. `heavy` says on which sides the tail is clearly
+    a power law. `description` and `degrees_of_freedom` are those of the leading model, and `smoothing`
+    is its share of the weight among the models of its kind.
+    """
 
     breakpoints: Array
     heavy: tuple[bool, bool]
     description: str
-    smoothing: float
     degrees_of_freedom: float
+    smoothing: float
     _curve: Curve = field(repr=False)
+    _grid: Grid = field(repr=False)
     _branches: list[Branch] = field(repr=False)
-    _likelihood: Likelihood = field(repr=False)
+    _probabilities: Array = field(repr=False)
 
     def logpdf(self, x: Array) -> Array:
         """The log density, which is finite on the whole support and ignores its holes."""
         return self._curve(np.ravel(x).astype(float)).reshape(np.shape(x))
 
     def draws(self, x: Array, count: int, rng: np.random.Generator) -> Array:
-        """(count, len(x)) log densities from the posterior, over models and their parameters."""
-        shapes = []
-        totals = np.array([log_total(b.corrected.log_weights) for b in self._branches])
-        for branch, k in zip(
-            self._branches, rng.multinomial(count, np.exp(totals - log_total(totals))), strict=False
-        ):
-            if k:
-                shapes.append(
-                    _draw(branch.parametric, k, rng) - branch.start + _draw([branch.corrected], k, rng)
-                )
-        log_density = self._likelihood.weigh(rng.permutation(np.vstack(shapes)))[2]
-        curve = self._curve
-        return Curve.through(
-            np.maximum(log_density, curve(curve.grid.x) - 10), curve.grid, curve.facts, curve.centre
-        )(np.asarray(x, float))
-
-
-def _draw(parts: list[Average], count: int, rng: np.random.Generator) -> Array:
-    totals = np.array([log_total(part.log_weights) for part in parts])
-    out = []
-    for part, k in zip(parts, rng.multinomial(count, np.exp(totals - log_total(totals))), strict=False):
-        if k:
-            rows = rng.choice(part.rows, k, p=np.exp(part.log_weights - log_total(part.log_weights)))
-            noise = rng.standard_normal((k, 1, part.posterior.modes.shape[1]))
-            out.append(part.posterior.candidates.evaluate(part.posterior.parameters(rows, noise), rows)[0])
-    return rng.permutation(np.vstack(out))
+        """(count, len(x)) log densities from the posterior, over the models and their parameters."""
+        repeats = zip(self._branches, rng.multinomial(count, self._probabilities), strict=True)
+        logs = rng.permutation(np.vstack([branch.draw(wanted, rng) for branch, wanted in repeats if wanted]))
+        grid, mean = self._grid, self._curve
+        logs -= np.logaddexp.reduce(logs + np.log(grid.open_widths), axis=1, keepdims=True)
+        curves = Curve.through(logs, grid, mean.facts, grid.x[[0, -1]], mean.heavy, mean.centre)
+        return curves(np.asarray(x, dtype=float))
 
 
 def estimate_pilot(sample: Sample, facts: Facts) -> Pilot:
     """Average the candidate models of a sample that has a scale."""
+    for symmetry in facts.symmetries[:1]:
+        sample = _mirrored(sample, symmetry.centre[0], facts)
     points, counts = sample.stand_ins
-    likelihood = Likelihood.of(sample, facts)
-    grid = likelihood.grid
-    branches = average_models(likelihood, facts)
+    for refinement in REFINEMENTS:
+        grid = Grid.around(sample, facts, refinement)
+        likelihood = Likelihood.of(sample, grid, facts)
+        branches, probabilities = fit_branches(points, likelihood, facts)
+        density = probabilities @ [branch.corrected.density for branch in branches]
+        if likelihood.is_costly or grid.blur(density) < max(BLUR_LOSS / sample.size, 1e-5):
+            break
     low, centre, high = quantiles(points, counts, np.array([0.2, 0.5, 0.8]))
-    curve = Curve.through(combine(branches), grid, facts, centre)
-    totals = np.array([log_total(b.corrected.log_weights) for b in branches])
-    branch = branches[totals.argmax()]
-    part = max(branch.parametric, key=lambda part: part.log_weights.max())
-    row, correction = (
-        part.rows[part.log_weights.argmax()],
-        branch.corrected.rows[branch.corrected.log_weights.argmax()],
-    )
-    name = part.posterior.candidates.names[row] + branch.corrected.posterior.candidates.names[correction]
-    freedom = (
-        part.posterior.degrees_of_freedom()[row] + branch.corrected.posterior.degrees_of_freedom()[correction]
-    )
-    leading = part.posterior.candidates.evaluate(part.posterior.modes[[row]], np.array([row]))[0][0]
-    heavy = tail_exponents(grid, leading, centre) < 5
-    heavy &= np.isinf([facts.lower[0], facts.upper[0]]) & (sample.size > 50)
-    mesh = curve.mesh(sample.size, points[0], points[-1], (high - low) / 1.68)
+    heavy = probabilities @ [_heavy_shares(branch, grid, centre) for branch in branches] > HEAVY_EVIDENCE
+    heavy &= np.isinf([facts.lower[0], facts.upper[0]])
+    ends = np.where(heavy, grid.x[[0, -1]], _trusted_range(density, grid, points, sample.size, facts))
+    curve = Curve.through(np.log(density), grid, facts, ends, heavy, centre)
+    leading = branches[probabilities.argmax()]
+    leaders = leading.start.leader, leading.corrected.leader
     return Pilot(
-        mesh, (bool(heavy[0]), bool(heavy[1])), name, 1.0, float(freedom), curve, branches, likelihood
+        breakpoints_for(curve, grid, sample.size, points, (high - low) / 1.68),
+        (bool(heavy[0]), bool(heavy[1])),
+        "".join(posterior.candidates.name(row) for posterior, row in leaders),
+        sum(posterior.degrees_of_freedom(row) for posterior, row in leaders),
+        float(leading.start.weights.max()),
+        curve,
+        grid,
+        branches,
+        probabilities,
     )
+
+
+def _mirrored(sample: Sample, centre: float, facts: Facts) -> Sample:
+    """Half of each observation, and half of its mirror image."""
+
+    def both(lower: Array, upper: Array, counts: Array) -> Spans:
+        images = np.clip(2 * centre - np.array([upper, lower]), facts.lower[0], facts.upper[0])
+        return Spans.merged(np.append(lower, images[0]), np.append(upper, images[1]), np.tile(counts, 2) / 2)
+
+    points, _, counts = both(sample.points, sample.points, sample.counts)
+    return Sample(points, counts, both(*sample.intervals), both(*sample.windows))
+
+
+def _heavy_shares(branch: Branch, grid: Grid, centre: float) -> Array:
+    """The posterior probability of a heavy tail, on the left and on the right."""
+    outer, inner = [0, -1], [2, -3]
+    with np.errstate(divide="ignore"):
+        run = np.log(np.abs(grid.x[outer] - centre)) - np.log(np.abs(grid.x[inner] - centre))
+    densities = (
+        np.array([posterior.masses[row] for posterior, row in branch.start.members]) / grid.open_widths
+    )
+    falls = np.log(densities[:, inner] / densities[:, outer])
+    return branch.start.weights @ ((falls > run) & (falls < HEAVY_POWER * run))
+
+
+def _trusted_range(density: Array, grid: Grid, points: Array, size: float, facts: Facts) -> Array:
+    """The data, widened until only a fraction of an observation is expected beyond.
+
+    Further out an average is ruled by its wildest member, however unlikely: a heavy tail that would
+    set the variance, or a pole at a bound. So from there the log density goes on straight.
+    """
+    masses, unseen = density * grid.open_widths, min(UNSEEN_COUNT / size, UNSEEN_MASS)
+    lower = np.interp(unseen, masses.cumsum() - masses / 2, grid.x)
+    upper = np.interp(unseen, masses[::-1].cumsum() - masses[::-1] / 2, grid.x[::-1])
+    jumps = [jump.at for jump in facts.jumps]
+    return np.clip([min(lower, points[0], *jumps), max(upper, points[-1], *jumps)], grid.x[0], grid.x[-1])

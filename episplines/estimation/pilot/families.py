@@ -8,7 +8,6 @@ the beta. Bending z to 2 asinh(z) gives Student's t, and the skew t of Jones and
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,9 +15,12 @@ import numpy as np
 from scipy.special import digamma, zeta
 
 from episplines.estimation.pilot.coordinates import Coordinate
+from episplines.estimation.pilot.laplace import Evaluation, Posterior, approximate
+from episplines.estimation.pilot.likelihood import Likelihood
 from episplines.inputs import Array
 
 LIMIT = 1e5  # a shape so large that it stands for infinity
+CUT_LOG_PRIOR = -1.5  # of a family on the whole line, where a stated bound cuts it
 WIDE = 2.0  # prior deviation of a location (in sample deviations) and of a log width
 
 # Directions in which (location, log scale, log a, log b) may vary.
@@ -37,72 +39,53 @@ class Family(NamedTuple):
     freedoms: tuple[Array, ...] = (FREE_SCALE,)
     scale: float | None = None  # None: matched to the sample
     bent: bool = False
+    pinned: bool = False  # the location is log(a / b), as for a beta density
 
 
 FAMILIES = [
     Family("normal", "x", 0, LIMIT, LIMIT),
-    Family("logistic", "x", -1.5, 1, 1),
-    Family("Laplace", "x", -2, 0.05, 0.05),
+    Family("logistic", "x", -2, 1, 1),
+    Family("Laplace", "x", -2.5, 0.05, 0.05),
     Family("Gumbel", "x", -1.5, LIMIT, 1),
     Family("Gumbel", "x", -1.5, 1, LIMIT),
-    Family("log-F", "x", -1.5, 2, 2, (FREE_SCALE, 1.5 * A + 0.75 * SCALE, 1.5 * B + 0.75 * SCALE)),
+    Family("log-F", "x", -1, 2, 2, (FREE_SCALE, 1.5 * A + 0.75 * SCALE, 1.5 * B + 0.75 * SCALE)),
     Family("log-F", "x", -2.5, 2, 0.1, (FREE_SCALE, A, B + SCALE)),
     Family("log-F", "x", -2.5, 0.1, 2, (FREE_SCALE, B, A + SCALE)),
-    Family("Student t", "x", -1, 2.5, 2.5, (FREE_SCALE, 0.6 * (A + B + SCALE / 2)), bent=True),
+    Family("Student t", "x", -0.5, 2.5, 2.5, (FREE_SCALE, 0.6 * (A + B + SCALE / 2)), bent=True),
     Family("skew t", "x", -2, 1.5, 1.5, (FREE_SCALE, 0.6 * (A + B + SCALE / 2), 0.4 * (A - B)), bent=True),
-    Family("exponential", "log", 0, 1, LIMIT, (), 1),
-    Family("half-normal", "log", -0.5, 0.5, LIMIT, (), 0.5),
-    Family("exponential power", "log", -1.5, 0.7, LIMIT, (0.7 * (SCALE + A),), 0.7),
-    Family("Pareto", "log", -1, 1, 2.5, (0.8 * B,), 1),
+    Family("exponential", "log", -0.2, 1, LIMIT, (), 1),
+    Family("half-normal", "log", -1, 0.5, LIMIT, (), 0.5),
+    Family("exponential power", "log", -2, 0.7, LIMIT, (0.7 * (SCALE + A),), 0.7),
+    Family("Pareto", "log", -0.5, 1, 2.5, (0.8 * B,), 1),
     Family("gamma", "log", 0, 3, LIMIT, (1.5 * A,), 1),
     Family("Weibull", "log", -0.5, 1, LIMIT),
-    Family("lognormal", "log", 0, LIMIT, LIMIT),
+    Family("lognormal", "log", 0.5, LIMIT, LIMIT),
     Family("generalised beta prime", "log", -1, 2, 2, (FREE_SCALE, A + SCALE / 2, B + SCALE / 2)),
-    Family("uniform", "logit", 0, 1, 1, (), 1),
-    Family("beta", "logit", 1, 2, 2, (A + B, 0.6 * (A - B)), 1),
+    Family("inverse gamma", "log", -1, LIMIT, 2, (FREE_SCALE, B + SCALE / 2)),
+    Family("logit-F", "logit", -1.5, 1.5, 1.5, (FREE_SCALE, A + SCALE / 2, B + SCALE / 2)),
+    Family("uniform", "logit", 0.7, 1, 1, (), 1, pinned=True),
+    Family("beta", "logit", 1.5, 2, 2, (A + B, 0.6 * (A - B)), 1, pinned=True),
     Family("logit-normal", "logit", -1, LIMIT, LIMIT),
-    Family("uniform", "angle", 0, 1e-9, 1e-9, (), 1),
+    Family("uniform", "angle", 0, 1e-9, 1e-9, (), 1, pinned=True),
 ]
 
 
 @dataclass(frozen=True, eq=False)
 class Families:
-    """The families that the support allows, with their priors placed on the sample."""
+    """Families on the grid, a row each: natural parameters = centres + parameters @ loadings."""
 
-    names: list[str]
-    log_priors: Array
+    members: list[Family]
     values: Array
     log_slopes: Array
     bent: Array
     centres: Array
     loadings: Array
 
-    @classmethod
-    def on(cls, coordinates: dict[str, Coordinate]) -> Families:
-        """Centre each family on the member that has the sample's location and width."""
-        members = [family for family in FAMILIES if family.coordinate in coordinates]
-        values, log_slopes, mean, deviation, median, width = map(
-            np.array, zip(*(coordinates[family.coordinate] for family in members), strict=True)
-        )
-        a, b, scale, bent, log_priors = np.array(
-            [(f.a, f.b, f.scale or np.nan, f.bent, f.log_prior) for f in members]
-        ).T
-        bent = bent > 0
-        spread = np.sqrt(zeta(2, a) + zeta(2, b))
-        scale = np.where(np.isnan(scale), np.where(bent, 2 * width, deviation) / spread, scale)
-        location = np.where(bent, median, mean - scale * (digamma(a) - digamma(b) - np.log(a / b)))
-        loadings = np.zeros((len(members), 4, 4))
-        loadings[:, 0, 0] = WIDE * scale * spread / (1 + bent)
-        for row, family in enumerate(members):
-            for column, freedom in enumerate(family.freedoms, 1):
-                loadings[row, column] = freedom
-            if family.coordinate in ("logit", "angle") and family.scale:  # a beta's mode is log(a / b)
-                location[row] = 0
-                loadings[row, :, 0] = loadings[row] @ (A - B)
-        centres = np.column_stack([location, np.log(scale), np.log(a), np.log(b)])
-        return cls([f.name for f in members], log_priors, values, log_slopes, bent, centres, loadings)
+    def name(self, row: int) -> str:
+        """What the report calls a family."""
+        return self.members[row].name
 
-    def evaluate(self, parameters: Array, rows: Array) -> tuple[Array, Callable[[], Array]]:
+    def evaluate(self, parameters: Array, rows: Array) -> Evaluation:
         """Log densities, and their derivatives on demand."""
         loadings, bent = self.loadings[rows], self.bent[rows]
         natural = self.centres[rows] + (parameters[:, None] @ loadings)[:, 0]
@@ -121,3 +104,32 @@ class Families:
             return loadings @ np.stack([slope / scale, slope * straight, *by_shape], axis=1)
 
         return a * z - (a + b) * softplus + self.log_slopes[rows], scores
+
+
+def fit_families(coordinates: dict[str, Coordinate], likelihood: Likelihood) -> Posterior:
+    """The posterior of each family, whose prior is centred on its member that is placed like the sample."""
+    members = [family for family in FAMILIES if family.coordinate in coordinates]
+    used = [coordinates[family.coordinate] for family in members]
+    mean, deviation, median, width, costs = np.array(
+        [(c.mean, c.deviation, c.median, c.width, c.log_prior) for c in used]
+    ).T
+    a, b, scale, bent, log_priors = np.array(
+        [(f.a, f.b, f.scale or 0, f.bent, f.log_prior) for f in members]
+    ).T
+    spread = np.sqrt(zeta(2, a) + zeta(2, b))  # the kernel's standard deviation
+    scale = np.where(scale, scale, np.where(bent, 2 * width, deviation) / spread)
+    location = np.where(bent, median, mean - scale * (digamma(a) - digamma(b) - np.log(a / b)))
+    loadings = np.zeros((len(members), 4, 4))
+    loadings[:, 0, 0] = WIDE * np.where(bent, width, np.maximum(scale * spread, deviation))
+    for row, family in enumerate(members):
+        for column, freedom in enumerate(family.freedoms, 1):
+            loadings[row, column] = freedom
+        if family.pinned:
+            location[row] = np.log(family.a / family.b)
+            loadings[row, :, 0] = loadings[row] @ (A - B)
+    if "log" in coordinates and not coordinates["log"].log_prior:
+        log_priors += CUT_LOG_PRIOR * np.array([family.coordinate == "x" for family in members])
+    centres = np.column_stack([location, np.log(scale), np.log(a), np.log(b)])
+    values, log_slopes = np.array([c.values for c in used]), np.array([c.log_slope for c in used])
+    families = Families(members, values, log_slopes, bent > 0, centres, loadings)
+    return approximate(families, np.zeros_like(centres), log_priors + costs, likelihood, reach=0.5)

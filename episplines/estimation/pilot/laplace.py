@@ -11,73 +11,89 @@ import numpy as np
 from episplines.estimation.pilot.likelihood import Likelihood
 from episplines.inputs import Array
 
-TOLERANCE = 0.03  # in log-likelihood, far below what the data can tell apart
-MAX_STEPS = 25
-HOPELESS = 12.0
+TOLERANCE = 0.15  # in log-likelihood, well below what the data can tell apart
+HOPELESS = 8.0  # a candidate that cannot come this near the leader's log posterior stops climbing
+
+Evaluation = tuple[Array, Callable[[], Array]]
 
 
 class Candidates(Protocol):
     """Models of the log density on the grid, whose parameters have standard normal priors."""
 
-    @property
-    def names(self) -> list[str]:
-        """What the report calls each model."""
+    def name(self, row: int) -> str:
+        """What the report calls a model."""
 
-    def evaluate(self, parameters: Array, rows: Array) -> tuple[Array, Callable[[], Array]]:
-        """Unnormalised log densities (m, bins) of the models `rows`, and their derivatives on demand."""
+    def evaluate(self, parameters: Array, rows: Array) -> Evaluation:
+        """Unnormalised log densities (m, bins) of the models `rows`, and a function that gives their
+        derivatives in the parameters (m, p, bins)."""
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A normal approximation for each candidate: parameters = modes + noise @ roots."""
+    """A normal approximation for each candidate: parameters = modes + noise @ roots.
+
+    `peaks` holds the log posterior at the modes, and `masses` the bin probabilities there.
+    `log_evidence` includes the candidates' prior probabilities.
+    """
 
     candidates: Candidates
+    likelihood: Likelihood
     modes: Array
     roots: Array
-    peaks: Array  # log-likelihood + log prior at the modes
-    log_evidence: Array
+    peaks: Array
     masses: Array
+    log_evidence: Array
 
-    def parameters(self, rows: Array, noise: Array) -> Array:
-        """Turn standard normal noise (rows, draws, p) into parameters (rows * draws, p)."""
-        return (self.modes[rows, None] + noise @ self.roots[rows]).reshape(-1, self.modes.shape[1])
+    def degrees_of_freedom(self, row: int) -> float:
+        """How many of a candidate's parameters the data decide, rather than the prior."""
+        return float(self.modes.shape[1] - np.sum(self.roots[row] ** 2))
 
-    def degrees_of_freedom(self) -> Array:
-        """How many parameters of each candidate the data decide, rather than the prior."""
-        return self.modes.shape[1] - np.sum(self.roots**2, axis=(1, 2))
+
+def evaluate(candidates: Candidates, parameters: Array, rows: Array, steps: Array) -> Evaluation:
+    """The candidates' log densities, with one more parameter at the end for each permitted jump."""
+    if not len(steps):
+        return candidates.evaluate(parameters, rows)
+    log_shapes, scores = candidates.evaluate(parameters[:, : -len(steps)], rows)
+    repeated = np.broadcast_to(steps, (len(rows), *steps.shape))
+    return log_shapes + parameters[:, -len(steps) :] @ steps, lambda: np.hstack([scores(), repeated])
 
 
 def approximate(
-    candidates: Candidates, start: Array, likelihood: Likelihood, reach: float = 1.0
+    candidates: Candidates, start: Array, log_priors: Array, likelihood: Likelihood, reach: float
 ) -> Posterior:
-    """Climb to every candidate's mode by Fisher scoring, with steps of at most `reach` in a parameter."""
+    """Climb to every candidate's mode by Fisher scoring, in steps of at most `reach` in a parameter."""
+    start = np.hstack([start, np.zeros((len(start), len(likelihood.grid.steps)))])
     count, size = start.shape
     identity = np.eye(size)
+    padding = 1 + 1e-10 * identity  # keeps a vast, singular information from swamping the prior
     modes, steps, peaks = start.copy(), np.zeros_like(start), np.full(count, -np.inf)
     precisions, masses = np.empty((count, size, size)), np.empty((count, len(likelihood.counts)))
     gains, rows = np.zeros(count), np.arange(count)
-    for _ in range(MAX_STEPS):
+    for _ in range(min(int(2 * np.log(50 + likelihood.size)), 25)):  # large samples need more digits
         trial = modes[rows] + steps[rows]
-        log_shapes, scores = candidates.evaluate(trial, rows)
-        value, trial_masses, _ = likelihood.weigh(log_shapes)
+        log_shapes, scores = evaluate(candidates, trial, rows, likelihood.grid.steps)
+        value, trial_masses = likelihood.weigh(log_shapes)
         value -= np.vecdot(trial, trial) / 2
-        gradient, precision = likelihood.derivatives(trial_masses, scores())
+        gradient, information = likelihood.derivatives(trial_masses, scores())
         gradient -= trial
-        precision = precision * (1 + 1e-10 * identity) + identity
+        precision = information * padding + identity
         step = np.linalg.solve(precision, gradient[..., None])[..., 0]
         better = value > peaks[rows]
-        steps[rows] *= 0.3
-        gains[rows] *= 0.5
-        moved, step = rows[better], step[better]
-        modes[moved], peaks[moved] = trial[better], value[better]
-        precisions[moved], masses[moved] = precision[better], trial_masses[better]
-        gains[moved] = np.vecdot(step, gradient[better]) / 2
-        steps[moved] = step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / reach, 1)
-        rows = np.flatnonzero((gains > TOLERANCE) & (peaks + 4 * gains > peaks.max() - HOPELESS))
+        if not better.all():  # those that overshot try a shorter step from where they were
+            steps[rows] *= 0.3
+            gains[rows] *= 0.5
+            rows, trial, value, step = rows[better], trial[better], value[better], step[better]
+            gradient, precision, trial_masses = gradient[better], precision[better], trial_masses[better]
+        modes[rows], peaks[rows], precisions[rows], masses[rows] = trial, value, precision, trial_masses
+        gains[rows] = np.vecdot(step, gradient) / 2
+        steps[rows] = step * (reach / np.abs(step).max(axis=1, keepdims=True, initial=reach))
+        standings = peaks + log_priors
+        rows = ((gains > TOLERANCE) & (standings + 4 * gains > standings.max() - HOPELESS)).nonzero()[0]
         if not len(rows):
             break
-    factors = np.linalg.cholesky(precisions)
-    log_evidence = peaks - np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
     close = gains <= TOLERANCE  # there the last step is safe to take unchecked
     modes[close] += steps[close]
-    return Posterior(candidates, modes, np.linalg.inv(factors), peaks, log_evidence + gains * close, masses)
+    peaks[close] += gains[close]
+    factors = np.linalg.cholesky(precisions)
+    log_evidence = log_priors + peaks - np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    return Posterior(candidates, likelihood, modes, np.linalg.inv(factors), peaks, masses, log_evidence)

@@ -1,83 +1,67 @@
-"""Normal mixtures, grown one component at a time for as long as the evidence rises."""
+"""Normal mixtures, grown one component at a time for as long as the sample asks for more."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
+from episplines.estimation.pilot.bumps import Bumps
 from episplines.estimation.pilot.coordinates import Coordinate
-from episplines.estimation.pilot.laplace import Posterior, approximate
+from episplines.estimation.pilot.laplace import Evaluation, Posterior, approximate
 from episplines.estimation.pilot.likelihood import Likelihood
 from episplines.inputs import Array
 
-MAX_COMPONENTS = 10
-T = {
-    "alike": 4.0,
-    "loc": 1.0,
-    "own": 0.6,
-    "shared": 0.5,
-    "centre": 0.8,
-    "w": 0.8,
-    "first": -1.0,
-    "per": -0.5,
-    "patience": 1.0,
-    "gain": 0.5,
-    "promise": 4.0,
-}
+FEW_COMPONENTS, MANY_COMPONENTS, MAX_COMPONENTS = 6, 10, 24
+BLATANT = 0.005  # past many components, the log-likelihood that a bump must promise for each observation
+LOG_PRIOR, LOG_PRIOR_STEP = -0.8, -0.5  # of two components, and of each one more
+SPREADS = 1.3, 0.7, 0.9  # prior deviations of a component's mean, log deviation and log weight
+SHARED_SPREAD = 0.35  # that of a factor common to all the deviations
+WORTHWHILE = 0.5  # the gain in log evidence after which another component is tried
+UNEXPLAINED = 5.5  # the log-likelihood that a bump must promise to be tried without such a gain
 
 
 @cache
 def _prior(components: int) -> tuple[Array, Array]:
-    """The centre and loadings of (means, log deviations, log weights), in units of the sample's width."""
-    loadings = np.diag(np.repeat([T["loc"], T["own"], T["w"]], components))
+    """The centre and loadings of (means, log deviations, log weights), for a standardised sample."""
+    loadings = np.diag(np.repeat(SPREADS, components))
     widths = slice(components, 2 * components)
-    loadings[widths, widths] += T["shared"] / components**0.5
-    return np.repeat([0, -T["centre"] * np.log(components), 0], components), loadings
+    loadings[widths, widths] += SHARED_SPREAD / components**0.5
+    return np.repeat([0, -0.7 * np.log(components), 0], components), loadings
 
 
 @dataclass(frozen=True, eq=False)
 class Mixtures:
-    """Mixtures of the same number of normals in one standardised coordinate, from several starts."""
+    """Mixtures of one number of normals, in one coordinate. The rows differ only in where they start."""
 
-    names: list[str]
-    values: Array
-    log_slope: Array
+    coordinate: Coordinate
     components: int
-    radius: float | None  # on a circle distances are chords, which makes the components von Mises
 
-    def standard(self, natural: Array) -> Array:
-        """The inverse of `natural`."""
-        centre, loadings = _prior(self.components)
-        natural[:, 2] -= natural[:, 2].mean(axis=1, keepdims=True)
-        return np.linalg.solve(loadings, (natural.reshape(len(natural), -1) - centre).T).T
-
-    def log_labellings(self, posterior: Posterior) -> Array:
-        """The log of how many copies of each mode the relabelling of components gives.
-
-        That is components! when they all differ, and fewer when the posterior cannot tell some apart.
-        """
-        natural = self.natural(posterior.modes)[..., None]
-        variances = np.sum((posterior.roots @ _prior(self.components)[1]) ** 2, axis=1).reshape(natural.shape)
-        distances = np.sum((natural - natural.mT) ** 2 / (variances + variances.mT), axis=1)
-        alike = np.tril(np.exp(-distances / T["alike"])).sum(axis=2)
-        return np.log(np.arange(1, self.components + 1) / alike).sum(axis=1)
+    def name(self, row: int) -> str:
+        """What the report calls the mixture."""
+        return f"{self.components}-component normal mixture in {self.coordinate.name}"
 
     def natural(self, parameters: Array) -> Array:
         """Means, log deviations and log weights, as (m, 3, components)."""
         centre, loadings = _prior(self.components)
-        return (centre + parameters @ loadings).reshape(-1, 3, self.components)
+        return (centre + parameters[..., : len(centre)] @ loadings).reshape(-1, 3, self.components)
 
-    def evaluate(self, parameters: Array, rows: Array) -> tuple[Array, Callable[[], Array]]:
+    def standard(self, natural: Array) -> Array:
+        """The inverse of `natural`, at the scale of the weights that the prior likes best."""
+        centre, loadings = _prior(self.components)
+        natural[:, 2] -= natural[:, 2].mean(axis=1, keepdims=True)
+        return np.linalg.solve(loadings, (natural.reshape(len(natural), -1) - centre).T).T
+
+    def evaluate(self, parameters: Array, rows: Array) -> Evaluation:
         """Log densities, and their derivatives on demand."""
         mean, log_deviation, log_weight = self.natural(parameters).transpose(1, 0, 2)[..., None]
         sharpness = np.exp(-log_deviation)
-        offsets, turning = self.values - mean, 1.0
-        if self.radius is not None:
-            halves = offsets / (2 * self.radius)
-            offsets, turning = 2 * self.radius * np.sin(halves), np.cos(halves)
+        offsets, turning = self.coordinate.standardised - mean, 1.0
+        if self.coordinate.name == "angle":  # distances are chords, which makes the components von Mises
+            diameter = 2 / self.coordinate.deviation
+            offsets, turning = diameter * np.sin(offsets / diameter), np.cos(offsets / diameter)
         z = offsets * sharpness
         terms = log_weight - log_deviation - z * z / 2
         top = terms.max(axis=1, keepdims=True)
@@ -90,79 +74,55 @@ class Mixtures:
             natural = np.concatenate([pulls * (sharpness * turning), pulls * z - shares, shares], axis=1)
             return _prior(self.components)[1] @ natural
 
-        return (top + np.log(total))[:, 0] + self.log_slope, scores
+        return (top + np.log(total))[:, 0] + self.coordinate.log_slope, scores
+
+    def log_labellings(self, posterior: Posterior) -> Array:
+        """The log of how many copies of each mode the relabelling of components gives.
+
+        That is components! when they all differ, and fewer when the posterior cannot tell some apart.
+        """
+        natural, loadings = self.natural(posterior.modes)[..., None], _prior(self.components)[1]
+        variances = np.sum((posterior.roots[..., : len(loadings)] @ loadings) ** 2, axis=1).reshape(
+            natural.shape
+        )
+        distances = np.sum((natural - natural.mT) ** 2 / (variances + variances.mT), axis=1)
+        alike = np.tril(np.exp(-distances / 4)).sum(axis=2)
+        return np.log(np.arange(1, self.components + 1) / alike).sum(axis=1)
 
 
 def grow_mixtures(
-    likelihood: Likelihood, coordinate: Coordinate, label: str, rival: float
-) -> Iterator[tuple[Posterior, Array]]:
-    """Posteriors for more and more components, with log priors. `rival` is the evidence to beat."""
-    values = (coordinate.values - coordinate.mean) / coordinate.deviation
-    bumps = _Bumps(values, np.exp(coordinate.log_slope) / coordinate.deviation, likelihood)
-    radius = 1 / coordinate.deviation if label == "angle" else None
-    starts = [np.zeros((3, 1))]
-    if radius is None:  # one normal is among the families
-        masses = likelihood.weigh((coordinate.log_slope - values**2 / 2)[None])[1][0]
-        starts = [*_splits(starts[0]), *bumps.additions(starts[0], masses)[0]]
-    record = rival - T["patience"]
-    for components in range(starts[0].shape[1], MAX_COMPONENTS + 1):
-        names = [f"mixture of {components} normals in {label}"] * len(starts)
-        mixtures = Mixtures(names, values, coordinate.log_slope, components, radius)
-        posterior = approximate(mixtures, mixtures.standard(np.array(starts)), likelihood)
-        log_priors = mixtures.log_labellings(posterior) + T["first"] + T["per"] * (components - 2)
-        evidence = posterior.log_evidence + log_priors
+    coordinate: Coordinate, likelihood: Likelihood, rival_evidence: float, rival_masses: Array
+) -> Iterator[Posterior]:
+    """Posteriors for more and more components, while they gain on a rival or a peak is unexplained."""
+    bumps, single = Bumps.along(coordinate, likelihood), np.zeros((3, 1))
+    record = rival_evidence
+    additions, unexplained = bumps.additions(single, rival_masses)
+    starts = [single] if coordinate.name == "angle" else [*_splits(single), *additions]
+    most = FEW_COMPONENTS if likelihood.is_costly else MAX_COMPONENTS
+    for components in range(starts[0].shape[1], most + 1):
+        mixtures = Mixtures(coordinate, components)
+        log_priors = np.full(len(starts), LOG_PRIOR + LOG_PRIOR_STEP * (components - 2))
+        posterior = approximate(
+            mixtures, mixtures.standard(np.array(starts)), log_priors, likelihood, reach=1
+        )
+        evidence = posterior.log_evidence + mixtures.log_labellings(posterior)
         leader = evidence.argmax()
         # The starts often reach one mode, which must count once.
-        yield posterior, log_priors - np.log(np.exp(evidence - evidence[leader]).sum())
+        yield replace(posterior, log_evidence=evidence - np.log(np.exp(evidence - evidence[leader]).sum()))
         best = mixtures.natural(posterior.modes[leader])[0]
         additions, promise = bumps.additions(best, posterior.masses[leader])
-        if evidence[leader] < record + T["gain"] and promise < T["promise"]:
+        if evidence[leader] < record + WORTHWHILE and min(promise, unexplained) < UNEXPLAINED:
+            return
+        if components >= MANY_COMPONENTS and promise < UNEXPLAINED + BLATANT * likelihood.size:
             return
         record, starts = max(record, evidence[leader]), [*_splits(best), *additions]
 
 
 def _splits(mixture: Array) -> Iterator[Array]:
-    """The component that covers the most, split side by side and into a core and a halo."""
+    """The component that covers the most, split side by side, and into a core and a halo."""
     widest = np.argmax(mixture[1] + mixture[2])
-    rest, chosen = np.delete(mixture, widest, axis=1), mixture[:, widest, None]
-    shift = 0.8 * np.exp(chosen[1, 0])
-    yield np.hstack([rest, chosen + np.array([[-shift, shift], [-0.5, -0.5], [-0.7, -0.7]])])
-    yield np.hstack([rest, chosen + np.array([[0, 0], [-0.7, 0.3], [-0.7, -0.7]])])
-
-
-class _Bumps:
-    """Normal bumps of several widths all along the grid: the places where a component might be added."""
-
-    def __init__(self, values: Array, slope: Array, likelihood: Likelihood) -> None:
-        self.likelihood = likelihood
-        spacing = slope * likelihood.grid.widths
-        held = np.flatnonzero(likelihood.rough)
-        strides = 2 ** np.arange(int(np.log2(len(values) / 8)))
-        places = [held[:: stride if values[-1] > values[0] else -stride] for stride in strides]
-        self.means = values[np.concatenate(places)]
-        self.deviations = np.concatenate(
-            [1.5 * s * spacing[at] for s, at in zip(strides, places, strict=True)]
-        )
-        z = (values - self.means[:, None]) / self.deviations[:, None]
-        self.shapes = np.exp(np.maximum(-z * z / 2, -100))
-
-    def _gains(self, masses: Array) -> tuple[Array, Array]:
-        size = self.likelihood.size
-        seen = np.maximum(self.shapes @ self.likelihood.completed(masses), 1e-9)
-        expected = size * (self.shapes @ masses) + 0.1
-        excess = np.maximum(seen - expected, 0)
-        return np.where(excess > 0, 1.4 * (seen * np.log(seen / expected) - excess), 0), excess / size
-
-    def additions(self, mixture: Array, masses: Array) -> tuple[list[Array], float]:
-        """The mixture with a bump added where the sample most exceeds it, and at the next such place."""
-        gains, excess = self._gains(masses)
-        promise, found = gains.max(), []
-        for _ in range(2):
-            at = gains.argmax()
-            share = np.clip(2 * excess[at], 0.5 / (1 + self.likelihood.size), 0.5)
-            log_weight = np.log(np.exp(mixture[2]).sum() * share / (1 - share))
-            found.append(
-                np.column_stack([mixture, [self.means[at], np.log(self.deviations[at]), log_weight]])
-            )
-            gains = gains * (np.abs(self.means - self.means[at]) > self.deviations + self.deviations[at])
-        return found, promise
+    shift = 0.8 * np.exp(mixture[1, widest])
+    for first, second in ((-shift, -0.5, -0.7), (shift, -0.5, -0.7)), ((0, -0.7, -0.7), (0, 0.3, -0.7)):
+        split = np.column_stack([mixture, mixture[:, widest] + second])
+        split[:, widest] += first
+        yield split

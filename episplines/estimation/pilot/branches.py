@@ -1,0 +1,59 @@
+"""The whole model: a parametric start, from the families or the mixtures, times a smooth correction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from episplines.constraints.facts import Facts
+from episplines.estimation.pilot.averaging import NEGLIGIBLE, Average, shares
+from episplines.estimation.pilot.coordinates import coordinates_for
+from episplines.estimation.pilot.corrections import fit_corrections
+from episplines.estimation.pilot.families import fit_families
+from episplines.estimation.pilot.hints import Hints
+from episplines.estimation.pilot.likelihood import Likelihood
+from episplines.estimation.pilot.mixtures import grow_mixtures
+from episplines.inputs import Array
+
+CAUTION = 1.3  # how far the parametric averages lean toward wider densities
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """An average of parametric models, and the average of the corrections to it."""
+
+    start: Average
+    corrected: Average
+
+    @classmethod
+    def growing_from(cls, start: Average, likelihood: Likelihood, facts: Facts) -> Branch:
+        """Correct `start`, whose evidence is shared out among the corrections by their Bayes factors."""
+        log_density = np.log(start.density)
+        value, masses = likelihood.weigh(log_density[None])
+        log_prior = start.log_evidence - value[0] - start.hints.log_plausibility(masses)[0]
+        return cls(
+            start, Average.of([fit_corrections(log_density, log_prior, likelihood, facts)], start.hints)
+        )
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Unnormalised log densities on the grid, with the uncertainty of both factors."""
+        return self.start.draw(count, rng) - np.log(self.start.density) + self.corrected.draw(count, rng)
+
+
+def fit_branches(points: Array, likelihood: Likelihood, facts: Facts) -> tuple[list[Branch], Array]:
+    """The branches that matter for a sample at the sorted `points`, and their posterior probabilities."""
+    coordinates, hints = coordinates_for(points, likelihood, facts), Hints.of(likelihood.grid, facts)
+    families = Average.of([fit_families(coordinates, likelihood)], hints, CAUTION)
+    branches = [Branch.growing_from(families, likelihood, facts)]
+    # Mixtures live in x, and in the coordinate that takes every stated bound to infinity.
+    stated = [coordinate for coordinate in coordinates.values() if not coordinate.log_prior]
+    rival = families.log_evidence, families.density * likelihood.grid.open_widths
+    mixtures = [
+        posterior
+        for coordinate in stated[:1] + stated[1:][-1:]
+        for posterior in grow_mixtures(coordinate, likelihood, *rival)
+    ]
+    if max(posterior.log_evidence.max() for posterior in mixtures) > families.log_evidence - NEGLIGIBLE:
+        branches.append(Branch.growing_from(Average.of(mixtures, hints, CAUTION), likelihood, facts))
+    return branches, shares(np.array([branch.corrected.log_evidence for branch in branches]))
