@@ -2,6 +2,7 @@
 
 from episplines import options as options
 from episplines.constraints import *  # noqa: F403
+from episplines.curves import fit_curve as fit_curve
 from episplines.errors import DataConflictWarning as DataConflictWarning
 from episplines.errors import InfeasibleError as InfeasibleError
 from episplines.errors import InputError as InputError

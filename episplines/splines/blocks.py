@@ -5,9 +5,9 @@ the point. At one common degree the three second derivatives share those weights
 average of finitely many 2 x 2 blocks. If each block is positive semidefinite, so is the Hessian.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import comb
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,9 +25,22 @@ _CANCELLED = 1e-11
 class Bounds(NamedTuple):
     """lower <= matrix @ parameters <= upper."""
 
-    matrix: sparse.csr_array
+    matrix: Any
     lower: Array | float
     upper: Array | float
+
+
+def stacked(bounds: Sequence[Bounds], size: int) -> tuple[Array, Array, Array]:
+    """Several bounds on `size` parameters as one dense matrix, with a lower and an upper limit for each row."""
+    lower, upper = (
+        np.concatenate([[], *(np.broadcast_to(part[end], part.matrix.shape[0]) for part in bounds)])
+        for end in (1, 2)
+    )
+    return (
+        np.vstack([np.empty((0, size)), *(sparse.csr_array(part.matrix).toarray() for part in bounds)]),
+        lower,
+        upper,
+    )
 
 
 class Blocks(NamedTuple):

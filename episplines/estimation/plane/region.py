@@ -16,7 +16,7 @@ from episplines.inputs import Array
 from episplines.quadrature import subdivide
 from episplines.solvers.cones import Cones
 from episplines.solvers.problem import Region, Rows
-from episplines.splines.blocks import Bounds, hessian_blocks
+from episplines.splines.blocks import Bounds, hessian_blocks, stacked
 from episplines.splines.domains import shape_conditions
 from episplines.splines.heights import floor_conditions
 from episplines.splines.plane import PlaneBasis, kron
@@ -46,7 +46,7 @@ class PlaneRegion:
         """All the conditions."""
         rows = self.domain + [rows for envelope in self.facts.envelopes for rows in self._envelope(envelope)]
         rows += [self._mode(peak) for peak in self.facts.peaks if peak.mode is not None]
-        cones = []
+        cones: list[Any] = []
         for bound in self.facts.derivatives:
             bounds, blocks = self._derivative(bound)
             rows += self._joined(bounds, bound)
@@ -116,11 +116,7 @@ class PlaneRegion:
                 ].max()
                 ** bound.order
             )
-        lower, upper = (
-            np.concatenate([np.broadcast_to(part[end], part.matrix.shape[0]) for part in bounds])
-            for end in (1, 2)
-        )
-        matrix = sparse.vstack([part.matrix for part in bounds]).toarray()
+        matrix, lower, upper = stacked(bounds, self.basis.size)
         return [Rows(matrix * unit, lower * unit, upper * unit, bound, self._softness(bound))]
 
     def _mode(self, peak: records.Peak) -> Rows:

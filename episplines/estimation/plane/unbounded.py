@@ -7,7 +7,7 @@ from episplines.estimation.plane.attempt import Attempt
 from episplines.estimation.result import Result
 from episplines.solvers.backends import DefaultBackend
 from episplines.solvers.step import Step
-from episplines.splines.blocks import WHOLE_PLANE, axis_conditions
+from episplines.splines.blocks import WHOLE_PLANE, Bounds, axis_conditions, stacked
 
 
 def check_attained(attempt: Attempt, result: Result) -> None:
@@ -31,10 +31,9 @@ def _can_drain(attempt: Attempt, result: Result) -> bool:
     ends = np.array([line.landmarks[[0, -1]] for line in basis.lines]).T
     mesh = basis.frame.to_user(ends) if basis.frame.is_upright else WHOLE_PLANE
     rises = axis_conditions(basis, 0, 0, (0, np.inf), (mesh[0], mesh[1]))[0].matrix.toarray()
-    blocks = [(rises, 0.0, np.inf), (result.program.objective[0].mean_row[None], -np.inf, 1e-9)]
-    blocks += [rows[:3] for rows in region.rows if np.isinf(rows.softness)]
-    matrix = np.vstack([block[0] for block in blocks])
-    lower, upper = (np.concatenate([np.broadcast_to(b[end], len(b[0])) for b in blocks]) for end in (1, 2))
+    bounds = [Bounds(rises, 0.0, np.inf), Bounds(result.program.objective[0].mean_row[None], -np.inf, 0.0)]
+    bounds += [Bounds(*rows[:3]) for rows in region.rows if np.isinf(rows.softness)]
+    matrix, lower, upper = stacked(bounds, basis.size)
     lower, upper = np.where(np.isinf(lower), lower, -1e-9), np.where(np.isinf(upper), upper, 1e-9)
     cones = region.cones and region.cones.receding(1e-9)
     identity = np.eye(basis.size)
