@@ -31,7 +31,7 @@ class Ensemble:
     def interval(self, statistic: Callable[[Any], Any], level: float = 0.95) -> tuple[Any, Any]:
         """(lower, upper) for `statistic(density)`, a number or an array, entry by entry.
 
-        It holds the central share `level` of the members, and is stretched if need be to hold the fit's value.
+        It holds the central share `level` of the members, stretched if need be to hold the fit's value.
         """
         if not 0 < as_number(level, "level") < 1:
             raise InputError(f"level must lie strictly between 0 and 1, as 0.95 does; not {level!r}")

@@ -51,7 +51,7 @@ class Hearing:
         return float(chdtri(freedom, _LEVEL)) / 2 * (1 + 3 / self.size)
 
     def warn_if_rejected(self, log_likelihood: float | None) -> None:
-        """Warn if the fit's `log_likelihood` (None: refit it) is far below that with only the support known."""
+        """Warn if the fit's `log_likelihood` (None: refit) is far below that given only the support."""
         facts, suspects = self.facts, self.suspects
         log_likelihood = self._try(list(facts.constraints)) if log_likelihood is None else log_likelihood
         boxes = [
@@ -81,8 +81,8 @@ class Hearing:
 
 def _warn(culprits: str, loss: float) -> None:
     message = (
-        f"the data speak strongly against {culprits}, at a cost of {loss:.3g} in log-likelihood. The fit meets "
-        "every constraint all the same; check the fact and the data's units, or loosen it"
+        f"the data speak strongly against {culprits}, at a cost of {loss:.3g} in log-likelihood. The fit "
+        "meets every constraint all the same; check the fact and the data's units, or loosen it"
     )
     if (held := held_warnings.get()) is not None:
         return held.append(message)

@@ -16,7 +16,7 @@ from episplines.inputs import Array
 
 
 class Draws(NamedTuple):
-    """Densities that differ from the saved state `template` only in their spline's `coefficients`, a row each."""
+    """Densities like the saved state `template`, but for their spline's `coefficients`: a row each."""
 
     template: dict[str, Any]
     coefficients: Array

@@ -1,4 +1,4 @@
-"""How often true facts raise an alarm, and false ones a warning. Usage: conflict_alarms.py [samples a cell]"""
+"""How often true facts raise an alarm, and false ones a warning. Usage: conflict_alarms.py [samples]"""
 
 import sys
 import warnings

@@ -16,7 +16,7 @@ _CANCELLATION = 1e-8
 class Block(NamedTuple):
     """matrix @ masses <= limit + give * miss, on behalf of the constraints in `owners`."""
 
-    matrix: Any
+    matrix: Array
     limit: Array | float = 0.0
     give: Array | float = 0.0
     owners: Sequence[Any] = ()
@@ -41,9 +41,8 @@ def least_miss(blocks: Sequence[Block], floor: float = 0.0) -> Verdict:
     The solver's word is not taken. Its multipliers combine the rows into one inequality, which is checked
     here at every mass, and only as much of the miss as that inequality proves is returned.
     """
-    matrices = [np.atleast_2d(b.matrix) if isinstance(b.matrix, np.ndarray) else b.matrix for b in blocks]
-    counts = [matrix.shape[0] for matrix in matrices]
-    matrix = np.vstack([m.toarray() if sparse.issparse(m) else m for m in matrices])
+    counts = [len(np.atleast_2d(block.matrix)) for block in blocks]
+    matrix = np.vstack([block.matrix for block in blocks])
     limit = np.concatenate([np.broadcast_to(b.limit, n) for b, n in zip(blocks, counts, strict=True)])
     give = np.concatenate([np.broadcast_to(b.give, n) for b, n in zip(blocks, counts, strict=True)])
     claimed, masses, prices = _solve(matrix, limit, give, floor)

@@ -39,7 +39,7 @@ def refuse_if_proven(facts: Facts, typical: Array) -> None:
         with np.errstate(all="ignore"):
             return _prove_on_cloud(some, centre, np.where(width > 0, width, 1.0)) or prove_by_covariance(some)
 
-    raise_if_proven(facts.constraints, prove, is_spent=lambda: True)
+    raise_if_proven(facts.constraints, prove)
 
 
 def _expectations(facts: Facts, centre: Array) -> Iterator[_Expectation]:

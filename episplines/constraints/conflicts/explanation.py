@@ -49,13 +49,12 @@ def minimal_conflict(constraints: Sequence[Any], proof: Proof, prove: Prover) ->
 def raise_if_proven(
     constraints: Sequence[Constraint],
     prove: Prover,
-    digits: int = 3,
     is_spent: Callable[[], bool] = lambda: False,
     remark: str = "",
 ) -> None:
     """Raise InfeasibleError, ending in `remark`, if `prove` shows that the constraints clash.
 
-    Relaxations are sought to about `digits` digits (0 for none), and only one once `is_spent()`.
+    Relaxations are sought to three digits; once `is_spent()`, to two, and only until there is one.
     """
 
     def test(some: list[Any]) -> Proof | None:
@@ -69,13 +68,13 @@ def raise_if_proven(
         return
     conflict = minimal_conflict(constraints, proof, test)
     ways: dict[Constraint, Way] = {}
-    for index in reversed(range(len(conflict)) if digits else ()):
+    for index in reversed(range(len(conflict))):
 
         def miss(replacement: list[Constraint], index: int = index) -> float:
             found = test(conflict[:index] + replacement + conflict[index + 1 :])
             return found.miss if found else 0.0
 
-        if way := way_out(conflict[index], miss, digits, magnitude(conflict) or 1.0):
+        if way := way_out(conflict[index], miss, 2 if is_spent() else 3, magnitude(conflict) or 1.0):
             ways[conflict[index]] = way
         if len(ways) == _MOST_WAYS or (ways and is_spent()):
             break

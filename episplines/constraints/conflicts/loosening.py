@@ -29,7 +29,8 @@ class Way(NamedTuple):
         """The move in words."""
         goal = self.limit + self.direction * self.amount
         goal = round(goal, 3 - int(np.floor(np.log10(self.amount)))) + 0.0  # no more digits than are known
-        return f"must allow values {'above' if self.direction > 0 else 'below'} {goal:.14g} ({self.amount:g} further)"
+        beyond = "above" if self.direction > 0 else "below"
+        return f"must allow values {beyond} {goal:.14g} ({self.amount:g} further)"
 
 
 def magnitude(constraints: list[Constraint]) -> float:
@@ -60,7 +61,7 @@ def way_out(constraint: Constraint, miss: Miss, digits: int, scale: float) -> Wa
 
 
 def _limits(constraint: Constraint) -> Iterator[tuple[str, float, int, dict[str, Any]]]:
-    """Each numeric limit's field, value and outward direction, and the fields that turn a value into a range."""
+    """Each numeric limit's field, value and outward direction, and the fields that make a value a range."""
     if not is_dataclass(constraint):
         return
     values = {item.name: getattr(constraint, item.name) for item in fields(constraint)}

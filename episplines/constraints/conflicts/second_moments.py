@@ -1,6 +1,6 @@
 """Recognising means, variances, covariances and correlations, and conflicts among the last three."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def recognise(facts: Facts) -> Recognised:
     points = rng.standard_normal((12, facts.dimension)) * 10 ** rng.uniform(-1, 2, (12, 1))
     covariance = np.atleast_2d(np.cov(points.T, bias=True))
     correlation = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
-    found = Recognised([], [], [])
+    found: list[list[Any]] = [[], [], []]
     for bound in facts.statistics:
         if bound.weight is None and not len(bound.kinks):
             with np.errstate(all="ignore"):
@@ -34,7 +34,7 @@ def recognise(facts: Facts) -> Recognised:
             tables = points.mean(axis=0), np.triu(covariance), np.triu(correlation, 1)
             for kind, table in zip(found, tables, strict=True):
                 kind += [(bound, *at) for at in np.argwhere(np.abs(table - value) < 1e-12 * np.abs(table))]
-    return found
+    return Recognised(*found)
 
 
 def prove_by_covariance(facts: Facts) -> Proof | None:
@@ -54,8 +54,8 @@ def prove_by_covariance(facts: Facts) -> Proof | None:
         for sign, limit in ((-1, bound.lower), (1, bound.upper)):
             rows += [sign * (matrix[i, j] - limit / unit) <= miss] if np.isfinite(limit) else []
     problem = cp.Problem(cp.Minimize(miss), rows)
-    problem.solve("CLARABEL")
-    return Proof(problem.value) if problem.status == cp.OPTIMAL and problem.value > _CLEAR_MISS else None
+    least = problem.solve("CLARABEL")
+    return Proof(least) if problem.status == cp.OPTIMAL and least > _CLEAR_MISS else None
 
 
 def _deviations(dimension: int, covariances: list[tuple[StatisticBound, int, int]]) -> tuple[Array, Array]:

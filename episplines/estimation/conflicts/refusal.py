@@ -62,7 +62,7 @@ def refuse_if_blocked(facts: Facts, frame: tuple[float, float], probe: Probe) ->
     constraints = [constraint for constraint in facts.constraints if not any(constraint is c for c in unsure)]
     remark = " The evidence is numerical: a miss remains from three starts, and on finer meshes."
     try:
-        raise_if_proven(constraints, prove, digits=2, is_spent=lambda: True, remark=remark)
+        raise_if_proven(constraints, prove, is_spent=lambda: True, remark=remark)
     except InfeasibleError as error:
         if prove(error.conflict, levels=3):  # the finest mesh is costly, so it sees only the final claim
             raise

@@ -81,7 +81,10 @@ class Relaxed:
             values = self.cells.sample(bound.function) if bound.function else np.array(np.nan)
             # A function that looks constant may hide a narrow bump between the samples.
             if not np.isnan(values).any() and (len(bound.kinks) or values.min() < values.max()):
-                blocks += self._limited(values, bound.lower, bound.upper, bound.source)
+                values = np.clip(values, -_HUGE, _HUGE)
+                if self._mirrors:  # an odd part adds nothing, but the slack that it is allowed would
+                    values = (values + values[::-1, ::-1]) / 2
+                blocks += self._limited(values, bound.lower, bound.upper, bound.source, *self._mirrors)
         return blocks
 
     def given_mean(self, low: float, high: float, limits: list[Spread]) -> Iterator[Block]:
@@ -114,7 +117,6 @@ class Relaxed:
     def _limited(
         self, values: Array, lower: float, upper: float, *owners: Any, unit: float = 0.0
     ) -> list[Block]:
-        values = np.clip(values, -_HUGE, _HUGE)
         blocks = []
         for sign, limit in ((-1, lower), (1, upper)):
             if np.isfinite(limit):
@@ -158,9 +160,13 @@ class Relaxed:
                 binding = inside & (masses < 1)
                 yield Block(np.eye(cells.size)[binding], masses[binding], 0.0, [envelope.source])
 
+    @cached_property
+    def _mirrors(self) -> list[Any]:
+        """The constraint, if any, by which the cells mirror each other."""
+        cells, symmetries = self.cells, self.facts.symmetries[:1]
+        sums = cells.middles + cells.middles[::-1]
+        return [s.source for s in symmetries if np.all(np.abs(sums - 2 * s.centre[0]) < 1e-6 * cells.widths)]
+
     def _symmetry(self) -> Iterator[Block]:
-        cells = self.cells
-        for symmetry in self.facts.symmetries[:1]:
-            gaps = np.abs(cells.middles + cells.middles[::-1] - 2 * symmetry.centre[0])
-            if np.all(gaps < 1e-6 * cells.widths):
-                yield Block(np.eye(cells.size) - np.eye(cells.size)[::-1], owners=[symmetry.source])
+        if self._mirrors:
+            yield Block(np.eye(self.cells.size) - np.eye(self.cells.size)[::-1], owners=self._mirrors)

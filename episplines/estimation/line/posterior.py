@@ -76,7 +76,7 @@ def _pilot_objectives(
 def _family_objectives(
     model: LineModel, basis: Any, program: Program, rng: np.random.Generator
 ) -> Iterator[list[Any]]:
-    """The divergence from draws by Laplace's approximation, around the family's best member under no other fact."""
+    """The divergence from each Laplace draw around the family's best member, under no other fact."""
     facts = model.facts
     assert model.sample
     free = _fitted(model.restated(sources(facts.supports, facts.exclusions, facts.lattices, facts.families)))
