@@ -134,4 +134,4 @@ def remainders(functions: Callable[[Array], Array], centre: float, last_edge: fl
         underflowed = outer == 0  # then judge by the pair before, which a diverging function outgrows
         rate = np.log2(np.abs(np.where(underflowed, inner / middle, middle / outer)))
         last = np.where(underflowed, middle, outer)
-        return np.where(last == 0, 0.0, np.where(rate > 1e-6, outer / rate, last * np.inf))
+        return np.where(np.abs(last) < 1e-150, 0.0, np.where(rate > 1e-6, outer / rate, last * np.inf))

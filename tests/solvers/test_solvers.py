@@ -1,6 +1,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import stats
 
 import episplines as es
 from examples.benchmarks.random_problems import disagreement, make_problem
@@ -36,6 +37,21 @@ def test_large_units_trouble_no_solver(solver):
 def test_facts_that_only_just_touch_are_met():
     fit = es.fit(np.random.default_rng(0).normal(size=8), [es.Variance(1), es.Moment(2, 1)])
     assert (fit.var(), fit.moment(2)) == pytest.approx((1, 1), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("facts", "only"),
+    [
+        ([es.Support(0), es.LogConcave(), es.Mean(1), es.Variance(1)], stats.expon()),
+        ([es.Support(0, 1), es.Decreasing(), es.Mean(0.5)], stats.uniform()),
+        ([es.Mean(0), es.Variance(1), es.FisherInformation(1)], stats.norm()),
+        ([es.LogConcave(), es.Symmetric(0), es.Variance(2), es.Moment(4, 24)], stats.laplace()),
+    ],
+    ids=["exponential", "uniform", "normal", "laplace"],
+)
+def test_facts_that_only_one_density_meets_give_that_density(facts, only):
+    x = only.ppf([0.05, 0.3, 0.6, 0.95])
+    assert es.fit(only.rvs(20, random_state=20), facts).pdf(x) == pytest.approx(only.pdf(x), rel=1e-2)
 
 
 def test_the_named_solver_does_the_solving(monkeypatch):

@@ -5,30 +5,64 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from episplines.estimation.line.admissible import growth
 from episplines.estimation.line.attempt import Attempt
 from episplines.estimation.result import Result
+from episplines.quadrature import subdivide
 from episplines.solvers.backends import Backend
+from episplines.solvers.problem import Outcome
+from episplines.splines.line import LineBasis
+from episplines.splines.mesh import Mesh
+from episplines.splines.space import SplineSpace
 
 if TYPE_CHECKING:
     from episplines.estimation.line.model import LineModel
 
 _RIVALLED_STRAIN = 0.3
+_SHARPENINGS = 10
 
 
 def retry(model: LineModel, first: Result, backend: Backend) -> Result:
     """Other starts and finer meshes, until one passes or the miss stops shrinking."""
-    guide, result = model.guide, first
-    other = model.rival_guide() or guide.leaning(1)  # a symmetric start can come to rest on a saddle
-    least_miss = first.solution.miss
-    for start, level in ((other, 0), (guide, 1), (other, 1), (other, 2), (guide, 3)):
-        if level > 1 and least_miss > max(0.9 * first.solution.miss, 1e-3):
+    other = model.rival_guide() or model.guide.leaning(1)  # a symmetric start can come to rest on a saddle
+    tried = [(model.first_attempt, first)]
+    for start, level in ((other, 0), (model.guide, 1), (other, 1), (other, 2), (model.guide, 3)):
+        if level > 1 and _closest(tried)[1].solution.miss > max(0.9 * first.solution.miss, 1e-3):
             break
-        result = model.attempt(start, level).run(backend)
-        least_miss = min(least_miss, result.solution.miss)
-        if result.passed:
+        attempt = model.attempt(start, level)
+        tried.append((attempt, attempt.run(backend)))
+        if tried[-1][1].passed:
+            return tried[-1][1]
+        if len(tried) == 4 and not model.facts.families and (result := _sharpen(*_closest(tried), backend)):
+            return result
+    return tried[-1][1]
+
+
+def _closest(tried: list[tuple[Attempt, Result]]) -> tuple[Attempt, Result]:
+    return min(tried, key=lambda pair: pair[1].solution.miss if pair[1].solution.steps else np.inf)
+
+
+def _sharpen(attempt: Attempt, result: Result, backend: Backend) -> Result | None:
+    """Cut up the cells where a near miss bends most: some facts hold only with a corner or a step."""
+    for _ in range(_SHARPENINGS):
+        miss, space = result.solution.miss, attempt.basis.space
+        if result.solution.outcome is not Outcome.BLOCKED or not 0 < miss < 0.2:
+            return None
+        thirds = subdivide(space.mesh.breakpoints, 3)
+        s = attempt.basis.solved(result.solution.point.x)(thirds)
+        bends = np.abs(np.diff(s, 2)) * np.abs(attempt.link.density(s[1:-1])[1])
+        sharpness = bends[::3] + bends[1::3]
+        if attempt.facts.symmetries:
+            sharpness += sharpness[::-1].copy()
+        points = subdivide(space.mesh.breakpoints, np.where(sharpness >= np.sort(sharpness)[-4:][0], 3, 1))
+        finer = SplineSpace(Mesh(points), space.order, space.jumps.tolist())
+        attempt = replace(attempt, basis=LineBasis(finer, attempt.basis.tails))
+        result = attempt.run(backend)
+        if result.passed or result.solution.miss > 0.9 * miss:
             break
-    return result
+    return result if result.passed else None
 
 
 def ease(model: LineModel, first: Result, backend: Backend) -> Result:
