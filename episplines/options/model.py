@@ -37,7 +37,6 @@ class ChainModel(LineModel):
 
     def search(self, backend: Backend) -> Result:
         if self.link.is_log:
-            refuse_if_proven(self.facts)  # first, since failing on many quotes is slow under this link
             return super().search(backend)
         for level in range(self.levels):
             basis = self.attempt(self.guide, level).basis

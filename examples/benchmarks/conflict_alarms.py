@@ -30,6 +30,9 @@ TRUE = {
         LOGNORMAL,
         [POSITIVE, es.Mean(LOGNORMAL.mean()), es.Variance(LOGNORMAL.var())],
     ),
+    "Pareto(2.5): mean, decreasing": (stats.pareto(2.5), [es.Support(1), es.Mean(5 / 3), es.Decreasing()]),
+    "double gamma(4): mean, median": (stats.dgamma(4), [es.Mean(0), es.Quantile(0.5, 0)]),
+    "Poisson(3): mean, variance": (stats.poisson(3), [es.Discrete(), POSITIVE, es.Mean(3), es.Variance(3)]),
     "exponential, censored: mean, decreasing": (EXPONENTIAL, [POSITIVE, es.Mean(1), es.Decreasing()]),
 }
 FALSE = {

@@ -35,6 +35,7 @@ from episplines.splines.families import FamilyBasis
 from episplines.splines.plane import FIRST_VERSION
 
 DEFAULT_ORDER = 3
+_MANY_STATISTICS = 30
 _HARMLESS_GAIN = 5.0
 
 
@@ -206,12 +207,14 @@ class LineModel:
 
     def search(self, backend: Backend) -> Result:
         """The best result that passes, or else the last that did not."""
+        if many := len(self.facts.statistics) > _MANY_STATISTICS:  # then a proof is far quicker than failing
+            refuse_if_proven(self.facts)
         try:
             first = self.first_attempt.run(backend)
         except InputError:  # facts that contradict each other can seem to fix no scale
             refuse_if_proven(self.facts)
             raise
-        if not first.passed:
+        if not (first.passed or many):
             refuse_if_proven(self.facts)
         if (
             self.options.is_plain
