@@ -15,10 +15,12 @@ from episplines.densities.ensemble import Ensemble
 from episplines.densities.rejection import held_warnings
 from episplines.errors import DataConflictWarning, InfeasibleError, InputError, SolverError
 from episplines.estimation.fit import fit
-from episplines.inputs import as_count, read_weights
+from episplines.inputs import Array, as_count, read_weights
 
 MAX_RESAMPLES = 100_000
 _LEAST_SUCCESSES = 0.9
+_MOST_PIECES = 10**9
+"""NumPy's limit for drawing without replacement. With so many, coin tosses are as good."""
 
 _Outcome = tuple[Any, list[str]]
 """A fit or the error that refused it, and the warnings, which a worker would otherwise keep to itself."""
@@ -77,7 +79,10 @@ def bootstrap(
     estimator: Callable[..., Any] = fit,
     **options: Any,
 ) -> Ensemble:
-    """Refits to the data drawn with replacement, each under the same constraints and `options`.
+    """Refits to resampled data, each under the same constraints and `options`.
+
+    With a numeric `smoothing`, the data are drawn with replacement. Automatic smoothing would take the
+    repeats for real spikes, so it gets random halves, which vary about the whole just as much.
 
     The result has `bands` and `interval`, in any dimension. It depends on `random_state` but not on
     `n_jobs`. The other arguments are as in `fit_many`.
@@ -88,15 +93,29 @@ def bootstrap(
     options["constraints"] = constraints
     original = estimator(data, weights=weights, **options)
     counts, rng = read_weights(weights, len(data)), np.random.default_rng(random_state)
-    size, shares = max(round(counts.sum()), 1), counts / counts.sum()
     # A resample is a new set of counts, so censored, truncated and binned rows need no special care.
-    tasks = ((data, options | {"weights": rng.multinomial(size, shares)}) for _ in range(count))
+    resample = _half if options.get("smoothing", "auto") == "auto" else _with_replacement
+    tasks = ((data, options | {"weights": resample(counts, rng)}) for _ in range(count))
     results = [result for result, _ in _run(partial(_refit, estimator), tasks, count, n_jobs, progress)]
     failures = [result for result in results if isinstance(result, Exception)]
     if len(failures) > (1 - _LEAST_SUCCESSES) * count:
         failures[0].args = (f"{len(failures)} of {count} resamples could not be fitted: {failures[0]}",)
         raise failures[0]
     return Ensemble(original, [result for result in results if not isinstance(result, Exception)])
+
+
+def _with_replacement(counts: Array, rng: np.random.Generator) -> Array:
+    return rng.multinomial(max(round(counts.sum()), 1), counts / counts.sum())
+
+
+def _half(counts: Array, rng: np.random.Generator) -> Array:
+    """Half of the observations. A weight that is not whole is split into equal shares of at most 1."""
+    pieces = np.ceil(counts).astype(np.int64)
+    if pieces.sum() < _MOST_PIECES:
+        kept = rng.multivariate_hypergeometric(pieces, (pieces.sum() + 1) // 2)
+    else:
+        kept = rng.binomial(pieces, 0.5)
+    return kept * counts / np.maximum(pieces, 1)
 
 
 def _read_groups(groups: Any) -> dict[Any, Any]:

@@ -42,9 +42,7 @@ def peaks(density):
     return np.sum(np.diff(np.sign(steps[np.abs(steps) > 1e-13 * heights.max()])) < 0)
 
 
-print(
-    "| chain | quotes | outside | peaks | forward | discount | CPU seconds | outside, from half the strikes |"
-)
+print("| chain | quotes | outside | peaks | forward | discount | CPU seconds | outside, from half |")
 print("|---" * 8 + "|")
 for path in sys.argv[1:]:
     chain, tolerance = read(path)
@@ -54,6 +52,7 @@ for path in sys.argv[1:]:
     rank = chain["strike"].rank(method="dense")
     halves = [outside(fit(chain[rank % 2 == odd], tolerance), chain, tolerance) for odd in (1, 0)]
     print(
-        f"| {Path(path).stem} | {len(density.quotes)} | {outside(density, chain, tolerance)} | {peaks(density)} "
-        f"| {density.forward:.2f} | {density.discount:.5f} | {seconds:.2f} | {halves[0]} or {halves[1]} |"
+        f"| {Path(path).stem} | {len(density.quotes)} | {outside(density, chain, tolerance)} "
+        f"| {peaks(density)} | {density.forward:.2f} | {density.discount:.5f} | {seconds:.2f} "
+        f"| {halves[0]} or {halves[1]} |"
     )

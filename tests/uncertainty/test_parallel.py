@@ -39,9 +39,10 @@ def test_a_bad_group_is_named_or_kept(capsys):
     assert "2/2" in capsys.readouterr().err
 
 
-def test_the_bootstrap_matches_normal_theory():
+@pytest.mark.parametrize("smoothing", ["auto", 0])
+def test_the_bootstrap_matches_normal_theory(smoothing):
     data = RNG.normal(size=100)
-    ensemble = es.bootstrap(data, es.Family("normal"), random_state=0)
+    ensemble = es.bootstrap(data, es.Family("normal"), smoothing=smoothing, random_state=0)
     expected = stats.norm.interval(0.95, data.mean(), stats.sem(data))
     assert len(ensemble) == 199
     assert ensemble.interval(lambda density: density.mean()) == pytest.approx(expected, abs=0.05)
@@ -56,6 +57,12 @@ def test_the_bootstrap_of_binned_counts_keeps_the_facts_and_its_seed():
     assert np.allclose(first.bands(X), second.bands(X))
     assert np.all(np.diff(first.bands(X)) <= 1e-12)
     assert np.all(np.ptp(first.bands(X), axis=0) > 0)
+
+
+def test_resampling_makes_no_spikes():
+    hours = [3, 5, 7, 18, 43, 85, 91, 98, 100, 130, 230, 487]
+    refits = es.bootstrap(hours, es.Support(0), resamples=19, random_state=0)
+    assert refits.bands(np.arange(40, 500))[1].max() < 0.04
 
 
 def test_too_many_failed_resamples_are_an_error():
