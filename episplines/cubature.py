@@ -80,7 +80,7 @@ def _cut_panels(edges: Pair, graphs: Array, crossed: Array, count: int) -> tuple
     crossed = crossed[column, row]
     # Every panel takes as many lines as the busiest; those that miss it cut off nothing.
     slopes, heights = graphs.T[:, np.argsort(~crossed, axis=1, kind="stable")[:, : crossed.sum(axis=1).max()]]
-    sides, ends = edges[0][column[:, None] + [0, 1]], edges[1][row[:, None] + [0, 1]]
+    sides, ends = edges[0][column[:, None] + np.arange(2)], edges[1][row[:, None] + np.arange(2)]
     slopes, heights = np.hstack([slopes, 0 * ends]), np.hstack([heights, ends])
     first, second = np.triu_indices(slopes.shape[1], 1)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -127,9 +127,17 @@ def refine(
             unresolved = np.minimum((last[:, :, 1] + 0.1 * last[:, :, 0]) / sizes, 1)
             errors = (sizes * unresolved**gauss_gain) @ weights[1 - axis] * np.diff(edges[axis])
             excess.append(np.max(errors / totals[:, None], axis=0) / tolerance)
-        parts = [np.minimum(np.ceil(np.maximum(e, 1) ** (1 / gauss_gain / (count - 1))), 4) for e in excess]
-        parts = [p if p.sum() * count <= _MAX_NODES else np.ones(len(p)) for p in parts]
+        parts = [_parts(ratios ** (1 / gauss_gain / (count - 1)), _MAX_NODES // count) for ratios in excess]
         if not any(np.any(p > 1) for p in parts):
             break
-        edges = subdivide(edges[0], parts[0].astype(int)), subdivide(edges[1], parts[1].astype(int))
+        edges = subdivide(edges[0], parts[0]), subdivide(edges[1], parts[1])
     return edges
+
+
+def _parts(wanted: Array, most: int) -> Array:
+    """Into how many parts to cut each panel: as `wanted`, but no more than `most` in all, the worst first."""
+    parts, order = np.ceil(np.clip(wanted, 1, 4)).astype(int), np.argsort(-wanted)
+    if parts.sum() > most:
+        parts = np.minimum(parts, 2)
+        parts[order[max(most - len(parts), 0) // 2 :]] = 1
+    return parts

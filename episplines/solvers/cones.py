@@ -11,8 +11,6 @@ from scipy import sparse
 
 from episplines.inputs import Array
 
-_MARGIN = 1e-9
-"""How far inside its cone a solver aims, so that its tolerance leaves the block semidefinite."""
 _DUST = 1e-6
 _REACH = 10
 
@@ -32,13 +30,12 @@ class Cones:
         matrix = sparse.vstack([part[0] for part in parts], format="csr")
         sizes = np.repeat((abs(matrix) @ scale).reshape(-1, 3).max(axis=1), 3)
         offset = np.concatenate([part[1] for part in parts]) / sizes
-        offset[::3] -= _MARGIN
         owners = [(owner, len(part) // 3) for _, part, owner in parts]
         return cls(sparse.diags_array(1 / sizes) @ matrix, offset, owners)
 
     def hold(self, x: Array) -> bool:
-        """Whether `x` lies within the margin of every cone from `joined`, and so inside the true ones."""
-        return bool(np.all(self.misses(x) <= _MARGIN + 1e-14 * self.rounding(x)))
+        """Whether `x` lies in every cone, to rounding."""
+        return bool(np.all(self.misses(x) <= 1e-13 * self.rounding(x)))
 
     def pulls(self, multipliers: Array) -> Iterator[tuple[Any, float]]:
         """The owners whose cones bind, each with the sum of their multipliers."""
@@ -47,9 +44,13 @@ class Cones:
             if run.sum() > _DUST:
                 yield owner, float(run.sum())
 
+    def narrowed(self, margin: float) -> Cones:
+        """The cones with each t less by `margin`."""
+        return Cones(self.matrix, self.offset - np.resize([margin, 0, 0], len(self.offset)))
+
     def receding(self, slack: float) -> Cones:
         """The cones on the directions in which x can go for ever, widened by `slack`."""
-        return Cones(self.matrix, np.tile([slack, 0, 0], len(self.offset) // 3))
+        return Cones(self.matrix, 0 * self.offset).narrowed(-slack)
 
     def misses(self, x: Array) -> Array:
         """How far each cone is from holding at `x`; zero or less where it holds."""

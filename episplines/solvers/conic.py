@@ -10,6 +10,8 @@ from episplines.inputs import Array
 from episplines.solvers.cones import without_dust
 from episplines.solvers.step import Move, Projection, Step, inverse_root
 
+_MARGIN = 5e-8
+"""How far inside each cone a solver aims, so that its tolerance leaves the block semidefinite."""
 _FEW_ROWS = 150
 _SCALING = 0.3
 """The power of the Hessian's diagonal that rescales the variables: 0.5 would suit the cost, and 0 the cones."""
@@ -24,15 +26,13 @@ def solve_with_cones(
     Unless `project` `has_extras` of its own, it is not called when no constraint is in the way.
     """
     assert step.cones
+    margin = _MARGIN
     if not step.gradient.any():
         # A repair is tiny, so any metric serves. Aiming past the boundary lets a rough answer land inside.
-        worst = max(step.cones.misses(step.gradient).max(), 0)
-        inner = replace(
-            step.cones, offset=step.cones.offset - np.resize([worst, 0, 0], len(step.cones.offset))
-        )
-        plain = replace(step, hessian=np.eye(len(step.gradient)))
-        return _solve(replace(plain, cones=inner), project, has_extras) or _solve(plain, project, has_extras)
-    return _solve(step, project, has_extras)
+        margin += max(step.cones.misses(step.gradient).max(), 0)
+        step = replace(step, hessian=np.eye(len(step.gradient)))
+    inside = _solve(replace(step, cones=step.cones.narrowed(margin)), project, has_extras)
+    return inside or _solve(step, project, has_extras)  # some facts leave the cones no inside
 
 
 def _solve(step: Step, project: Callable[[Projection], Move | None], has_extras: bool) -> Move | None:

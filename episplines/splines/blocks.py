@@ -79,17 +79,20 @@ def curvature_conditions(
     metric = (basis.frame.inverse.T @ basis.frame.inverse)[[0, 0, 1], [0, 1, 1]]
     bounds, blocks = list(_kink_conditions(basis, 2, np.ones(2), limits, region)), []
     has_a, has_b, has_c = (np.diff(rows.indptr) > 0 for rows in (a, b, c))
+    # In the corner between two decaying tails a block is singular whatever the parameters.
+    p, q, r = (rows @ np.random.default_rng(0).random(basis.size) for rows in (a, b, c))
+    rank_one = np.abs(p * r - q * q) < 1e-12 * q * q
     for sign, limit in zip((1, -1), limits, strict=True):
         if np.isinf(limit):
             continue
         shift = limit * metric
         # A block with an entry that is always zero has no interior, which cone solvers need.
         pinched = (~has_a & (shift[0] == 0)) | (~has_c & (shift[2] == 0))
-        whole = ~pinched & (has_b | (shift[1] != 0)) & has_a & has_c
+        whole = ~pinched & (has_b | (shift[1] != 0)) & has_a & has_c & ~(rank_one & (limit == 0))
         bounds += [
             _tidy(sign * rows[~whole], sign * at, np.inf) for rows, at in ((a, shift[0]), (c, shift[2]))
         ]
-        bounds.append(_tidy(b[~whole & (pinched | has_a & has_c)], shift[1], shift[1]))
+        bounds.append(_tidy(b[pinched], shift[1], shift[1]))
         lopsided = ~whole & ~pinched & ~(has_a & has_c)
         if lopsided.any():
             bounds += _lopsided(

@@ -39,6 +39,7 @@ class Panels:
     area: Area
     integrands: Sequence[Integrand] = ()
     kinks: Array = field(default_factory=NO_LINES.copy)
+    with_information: bool = False
 
     @cached_property
     def lines(self) -> Array:
@@ -110,6 +111,15 @@ class Panels:
             )
         return (kept[0], kept[1]), diverges
 
+    def _slopes_squared(self, axes: Pair) -> Array:
+        (first, second), table = (
+            self.spline.basis.lines,
+            self.spline.basis.coefficients(self.spline.coefficients),
+        )
+        return np.sum(
+            [(first.rows(axes[0], 1 - k) @ table @ second.rows(axes[1], k).T) ** 2 for k in (0, 1)], axis=0
+        )
+
     def _values(self, edges: Pair, count: int) -> Array:
         """The density and the integrands at the nodes, each on the panels where it is smooth and counts."""
         u, v = (gauss(axis, count)[0] for axis in edges)
@@ -134,6 +144,11 @@ class Panels:
             with np.errstate(all="ignore"):
                 for row, integrand in zip(values[1:], self.integrands, strict=True):
                     row[smooth] = integrand(points[smooth.ravel()], log_density[smooth])
+        if self.with_information and not self.is_log:  # it has poles where the density is nearly zero
+            root = np.exp(log_density / 2)
+            values = np.concatenate(
+                [values, [touched * (self._slopes_squared((u, v)) / (root + 1e-9 * root.max()) ** 2)]]
+            )
         return np.clip(np.nan_to_num(values, posinf=1e200, neginf=-1e200), -1e200, 1e200)
 
 

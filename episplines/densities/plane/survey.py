@@ -33,10 +33,8 @@ def panels_for(density: PlaneDensity, facts: Facts) -> Panels:
 
     integrands = [centred(bound.function) for bound in facts.statistics if bound.function]
     integrands += [term_of(divergence) for divergence in facts.divergences]
-    if facts.informations:
-        integrands.append(weighted(lambda points: np.sum(density.score(points) ** 2, axis=1)))
     kinks = np.concatenate([NO_LINES, *(bound.kinks for bound in facts.statistics)])
-    return Panels(density.spline, density.is_log, density.area, integrands, kinks)
+    return Panels(density.spline, density.is_log, density.area, integrands, kinks, bool(facts.informations))
 
 
 def survey_plane(density: PlaneDensity, facts: Facts) -> Survey:

@@ -164,7 +164,10 @@ class Attempt:
             solution = program.solve(region, backend, start)
             if region.cones and not region.cones.hold(solution.point.x):  # the audit sees only some lines
                 solution = solution._replace(outcome=Outcome.STALLED)
-            if not solution.is_feasible:
+            # Near enough to a guide will do, but a maximum of the likelihood is promised as such.
+            if not solution.is_feasible or (
+                self.smoothing is not None and solution.outcome is not Outcome.SOLVED
+            ):
                 return Result(program, region, solution)
             result = self._audited(program, region, solution)
             if result.passed or turn == _QUADRATURES - 1:

@@ -94,7 +94,7 @@ class Layout:
             self.options.mesh is not None
             or any(len(symmetry.axes) == 1 for symmetry in facts.symmetries)
             or any(np.isfinite([region.lower, region.upper]).any() for region in regions)
-            or any(_is_tied_to_axes(bound) for bound in facts.derivatives)
+            or any(bound.order == 1 and bound.is_sign for bound in facts.derivatives)
             or any(bound.vanishing for bound in facts.informations)
         )
         lead = None if upright else meshing.choose_lead(Area.of(facts), centre, self.guide.covariance)
@@ -235,7 +235,11 @@ class Layout:
 
     def _tails(self, axis: int, points: Array) -> Tails:
         open_ends = np.abs(self._bounds[axis] - points[[0, -1]]) > 1e-9 * np.ptp(points)
-        lengths = np.maximum(np.abs(points[[0, -1]]) / 2, 0.5) / (1 if self.link.is_log else 3)
+        lengths = np.maximum(np.abs(points[[0, -1]]) / 2, 0.5)
+        if (
+            not self.link.is_log
+        ):  # a convex density must fall at least as fast as its tails, all along their edges
+            lengths *= 2 if any(bound.order == 2 for bound in self.facts.derivatives) else 1 / 3
         left, right = (
             Tail(self._tail_kind, float(length)) if is_open else None
             for is_open, length in zip(open_ends, lengths, strict=True)
@@ -264,8 +268,3 @@ class Layout:
         points = np.clip(self.frame.to_user(grid_points((far, far))), self.area.lower, self.area.upper)
         sizes = (np.abs(bound.function(points)) for bound in self.facts.statistics if bound.function)
         return any(np.any(size > 1e40 * (1 + size[4])) for size in sizes)
-
-
-def _is_tied_to_axes(bound: Any) -> bool:
-    """A sign along an axis suits only a mesh along it, and so does a narrow range of curvatures."""
-    return bool(bound.is_sign if bound.order == 1 else bound.lower > 0 and bound.upper < np.inf)

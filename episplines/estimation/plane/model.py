@@ -233,5 +233,7 @@ class PlaneModel:
 
         hearing = Hearing(self.facts, multipliers, cloud.size, self.pilot.freedom, refit)
         achieved = log_likelihood(density.logpdf)
-        if log_likelihood(self.pilot.logpdf) - achieved > hearing.allowance(hearing.suspects):
+        # On a handful of points the pilot fits far better than it predicts.
+        lead = log_likelihood(self.pilot.logpdf) - self.pilot.freedom / 2 - achieved
+        if lead > hearing.allowance(hearing.suspects):
             hearing.warn_if_rejected(achieved if self.options == automatic else None)

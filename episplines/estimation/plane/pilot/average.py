@@ -14,7 +14,7 @@ from episplines.estimation.plane.pilot.views import views_of
 from episplines.inputs import Array, in_chunks
 
 _LEAST_SIZE = 3
-_LEAST_SHARE = 0.01
+_LEAST_SHARE = 0.03
 _SHARPNESS, _HALF_SHARP = 1.4, 150
 """Scores count for little in a small sample, where they are mostly noise, and in full in a large one."""
 

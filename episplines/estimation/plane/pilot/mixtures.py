@@ -23,7 +23,7 @@ from episplines.splines.frame import Frame
 _MEAN_PRIOR, _SHARE_PRIOR = 0.02, 1.5
 _NORMAL = 1e6
 # Each kind: how many observations the shared covariance is worth, and the components' degrees of freedom.
-_SINGLES, _SINGLE_PRIORS = np.array([(2.0, _NORMAL), (2.0, 6.0), (2.0, 2.5)]), np.array([0.0, -0.6, -1.6])
+_SINGLES, _SINGLE_PRIORS = np.array([(2.0, _NORMAL), (2.0, 6.0), (2.0, 3.0)]), np.array([0.0, -0.6, -3.0])
 _KINDS = np.array([(30.0, _NORMAL), (4.0, _NORMAL)])
 _COMPONENT_COST = 3.3
 _WIDENING = 3.3
@@ -131,7 +131,9 @@ def mixture_candidates(view: View, most: int) -> Iterator[Candidate]:
             batch = Mixtures.fitted(kinds, features, counts, *batch.assign(features))
         return batch
 
-    batch, best, misses = settle(_SINGLES, np.ones((len(_SINGLES), 1, len(z))), 8), -np.inf, 0
+    # A heavy tail in a stretched view would be a monstrous one in x.
+    singles = _SINGLES if view.name == "x" else _SINGLES[:1]
+    batch, best, misses = settle(singles, np.ones((len(singles), 1, len(z))), 8), -np.inf, 0
     while True:
         components = batch.counts.shape[1]
         levels = np.log(frame.area / _mass_within(batch, view, frame))
