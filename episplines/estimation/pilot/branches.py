@@ -16,6 +16,7 @@ from episplines.estimation.pilot.likelihood import Likelihood
 from episplines.estimation.pilot.mixtures import grow_mixtures
 from episplines.inputs import Array
 
+MIXTURE_SIZE = 6  # on fewer observations a mixture only puts a peak on each
 CAUTION = 1.3  # how far the parametric averages lean toward wider densities
 
 
@@ -52,8 +53,9 @@ def fit_branches(points: Array, likelihood: Likelihood, facts: Facts) -> tuple[l
     mixtures = [
         posterior
         for coordinate in stated[:1] + stated[1:][-1:]
+        if likelihood.size >= MIXTURE_SIZE
         for posterior in grow_mixtures(coordinate, likelihood, *rival)
     ]
-    if max(posterior.log_evidence.max() for posterior in mixtures) > families.log_evidence - NEGLIGIBLE:
+    if any(posterior.log_evidence.max() > families.log_evidence - NEGLIGIBLE for posterior in mixtures):
         branches.append(Branch.growing_from(Average.of(mixtures, hints, CAUTION), likelihood, facts))
     return branches, shares(np.array([branch.corrected.log_evidence for branch in branches]))

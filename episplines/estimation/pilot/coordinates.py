@@ -33,9 +33,18 @@ class Coordinate:
     width: float
 
     @cached_property
+    def unit(self) -> float:
+        """The sample's deviation, unless outliers have blown it up."""
+        return min(self.deviation, 3 * self.width)
+
+    def standardise(self, u: Array | float) -> Array:
+        """u in that unit, from the sample's mean or as near to it as its bulk reaches."""
+        return (u - np.clip(self.mean, self.median - self.unit, self.median + self.unit)) / self.unit
+
+    @cached_property
     def standardised(self) -> Array:
-        """u, shifted and scaled so that the sample has mean 0 and deviation 1."""
-        return (self.values - self.mean) / self.deviation
+        """The grid, standardised."""
+        return self.standardise(self.values)
 
 
 def coordinates_for(points: Array, likelihood: Likelihood, facts: Facts) -> dict[str, Coordinate]:
@@ -50,9 +59,8 @@ def coordinates_for(points: Array, likelihood: Likelihood, facts: Facts) -> dict
         angles = np.angle(turns * np.conj(weights @ turns + 1e-9))
         return {"angle": _measured("angle", angles, np.full(len(x), np.log(rate)), 0, weights)}
     span = points[-1] - points[0]
-    centred = (x - points[0]) / span
-    centred -= weights @ centred
-    sign = 1 if weights @ centred**3 >= 0 else -1
+    centred = (x - x[weights.argmax()]) / span
+    sign = 1 if weights @ (centred - weights @ centred) ** 3 >= 0 else -1
     sides = [
         _log_distance(x, facts.lower[0], likelihood.grid.knots[0], points),
         _log_distance(-x, -facts.upper[0], -likelihood.grid.knots[-1], -points[::-1]),

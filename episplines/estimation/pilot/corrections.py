@@ -25,6 +25,7 @@ SPECTRA = np.array(
     ]
 )
 DECAY = 1.25  # amplitudes fall as the wave number to twice this power, as for a Matern kernel
+TAIL_SPREAD = 0.6  # the prior deviation of a change in a tail's exponent
 MARGIN = 0.05  # the waves run a little past the ends, which frees the slope there
 
 
@@ -58,8 +59,21 @@ def fit_corrections(start: Array, log_prior: float, likelihood: Likelihood, fact
     numbers, waves = _waves((pace.cumsum() - pace / 2) / pace.sum(), likelihood.size, bool(facts.periods))
     heights, corners, log_priors = SPECTRA.T
     amplitudes = heights[:, None] * (1 + (numbers / corners[:, None]) ** 2) ** -DECAY
-    corrections = Corrections(start, waves, amplitudes)
+    tails = TAIL_SPREAD * _tail_powers(masses, likelihood)[np.isinf([facts.lower[0], facts.upper[0]])]
+    amplitudes = np.hstack([amplitudes, np.ones((len(heights), len(tails)))])
+    corrections = Corrections(start, np.vstack([waves, tails]), amplitudes)
     return approximate(corrections, np.zeros_like(amplitudes), log_prior + log_priors, likelihood, reach=3)
+
+
+def _tail_powers(masses: Array, likelihood: Likelihood) -> Array:
+    """For each side, the log distance past the outermost root n / 2 observations.
+
+    The start takes its tails from the bulk. These terms let the extremes adjust a power law's
+    exponent; they do next to nothing to a light tail, which never gets far.
+    """
+    x, share = likelihood.grid.x, 0.5 / (likelihood.size + 25) ** 0.5
+    lower, centre, upper = np.interp([share, 0.5, 1 - share], masses.cumsum() - masses / 2, x)
+    return np.log(np.maximum([(centre - x) / (centre - lower), (x - centre) / (upper - centre)], 1))
 
 
 def _waves(t: Array, size: float, periodic: bool) -> tuple[Array, Array]:

@@ -18,11 +18,8 @@ from episplines.inputs import Array
 REFINEMENTS = 1, 3  # the second grid is for a density with finer detail than the first could show
 BLUR_LOSS = 4.0  # twice the log-likelihood that binning may lose
 HEAVY_POWER = 5.0  # a tail that falls more slowly than this power, far beyond the data, is heavy
-HEAVY_EVIDENCE = 0.9
-UNSEEN_COUNT, UNSEEN_MASS = (
-    0.3,
-    0.025,
-)  # the most that may lie beyond the range in which the average is trusted
+HEAVY_EVIDENCE, HEAVY_SIZE = 0.9, 8  # the posterior probability and the observations that it takes
+UNSEEN_COUNT, UNSEEN_MASS = 0.4, 0.06  # the most that is expected beyond the trusted range
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +69,7 @@ def estimate_pilot(sample: Sample, facts: Facts) -> Pilot:
             break
     low, centre, high = quantiles(points, counts, np.array([0.2, 0.5, 0.8]))
     heavy = probabilities @ [_heavy_shares(branch, grid, centre) for branch in branches] > HEAVY_EVIDENCE
-    heavy &= np.isinf([facts.lower[0], facts.upper[0]])
+    heavy &= np.isinf([facts.lower[0], facts.upper[0]]) & (sample.size >= HEAVY_SIZE)
     ends = np.where(heavy, grid.x[[0, -1]], _trusted_range(density, grid, points, sample.size, facts))
     curve = Curve.through(np.log(density), grid, facts, ends, heavy, centre)
     leading = branches[probabilities.argmax()]

@@ -11,7 +11,7 @@ from episplines.estimation.observations import Sample
 from episplines.inputs import Array
 
 GROWTH = 0.4  # how fast the spacing may grow with distance from the data, on the coarsest grid
-MIN_BINS, MAX_BINS = 32, 1200
+MIN_BINS, MAX_BINS = 32, 900
 REACH, HIDDEN_REACH = 8, 1000  # how far the grid goes beyond the sample, in ranges of the sample
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
@@ -16,20 +15,13 @@ from episplines.inputs import Array
 
 FEW_COMPONENTS, MANY_COMPONENTS, MAX_COMPONENTS = 6, 10, 24
 BLATANT = 0.005  # past many components, the log-likelihood that a bump must promise for each observation
-LOG_PRIOR, LOG_PRIOR_STEP = -0.8, -0.5  # of two components, and of each one more
-SPREADS = 1.3, 0.7, 0.9  # prior deviations of a component's mean, log deviation and log weight
-SHARED_SPREAD = 0.35  # that of a factor common to all the deviations
+LOG_PRIOR, LOG_PRIOR_STEP = -0.7, -0.5  # of two components, and of each one more
+# The priors of a component's mean, log deviation and log weight are sinh of a normal, times these.
+# Their long tails let a component be far narrower or further away than the rest.
+SPREADS = np.array([[1.3], [0.65], [0.8]])
+STRETCH = 0.7
 WORTHWHILE = 0.5  # the gain in log evidence after which another component is tried
 UNEXPLAINED = 5.5  # the log-likelihood that a bump must promise to be tried without such a gain
-
-
-@cache
-def _prior(components: int) -> tuple[Array, Array]:
-    """The centre and loadings of (means, log deviations, log weights), for a standardised sample."""
-    loadings = np.diag(np.repeat(SPREADS, components))
-    widths = slice(components, 2 * components)
-    loadings[widths, widths] += SHARED_SPREAD / components**0.5
-    return np.repeat([0, -0.7 * np.log(components), 0], components), loadings
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,24 +35,31 @@ class Mixtures:
         """What the report calls the mixture."""
         return f"{self.components}-component normal mixture in {self.coordinate.name}"
 
+    @property
+    def centre(self) -> Array:
+        """The prior's centre: the more components, the narrower each."""
+        return np.array([[0], [-0.7 * np.log(self.components)], [0]])
+
+    def own(self, parameters: Array) -> Array:
+        """The parameters of the components, as (m, 3, components), without those of any jumps."""
+        return parameters[..., : 3 * self.components].reshape(-1, 3, self.components)
+
     def natural(self, parameters: Array) -> Array:
         """Means, log deviations and log weights, as (m, 3, components)."""
-        centre, loadings = _prior(self.components)
-        return (centre + parameters[..., : len(centre)] @ loadings).reshape(-1, 3, self.components)
+        return self.centre + SPREADS / STRETCH * np.sinh(STRETCH * self.own(parameters))
 
     def standard(self, natural: Array) -> Array:
         """The inverse of `natural`, at the scale of the weights that the prior likes best."""
-        centre, loadings = _prior(self.components)
         natural[:, 2] -= natural[:, 2].mean(axis=1, keepdims=True)
-        return np.linalg.solve(loadings, (natural.reshape(len(natural), -1) - centre).T).T
+        return np.arcsinh(STRETCH * (natural - self.centre) / SPREADS).reshape(len(natural), -1) / STRETCH
 
     def evaluate(self, parameters: Array, rows: Array) -> Evaluation:
         """Log densities, and their derivatives on demand."""
         mean, log_deviation, log_weight = self.natural(parameters).transpose(1, 0, 2)[..., None]
-        sharpness = np.exp(-log_deviation)
+        sharpness = np.exp(-log_deviation.clip(-100, 100))
         offsets, turning = self.coordinate.standardised - mean, 1.0
         if self.coordinate.name == "angle":  # distances are chords, which makes the components von Mises
-            diameter = 2 / self.coordinate.deviation
+            diameter = 2 / self.coordinate.unit
             offsets, turning = diameter * np.sin(offsets / diameter), np.cos(offsets / diameter)
         z = offsets * sharpness
         terms = log_weight - log_deviation - z * z / 2
@@ -72,7 +71,7 @@ class Mixtures:
             shares = parts / total
             pulls = shares * z
             natural = np.concatenate([pulls * (sharpness * turning), pulls * z - shares, shares], axis=1)
-            return _prior(self.components)[1] @ natural
+            return natural * (SPREADS * np.cosh(STRETCH * self.own(parameters))).reshape(len(rows), -1, 1)
 
         return (top + np.log(total))[:, 0] + self.coordinate.log_slope, scores
 
@@ -81,11 +80,9 @@ class Mixtures:
 
         That is components! when they all differ, and fewer when the posterior cannot tell some apart.
         """
-        natural, loadings = self.natural(posterior.modes)[..., None], _prior(self.components)[1]
-        variances = np.sum((posterior.roots[..., : len(loadings)] @ loadings) ** 2, axis=1).reshape(
-            natural.shape
-        )
-        distances = np.sum((natural - natural.mT) ** 2 / (variances + variances.mT), axis=1)
+        modes = self.own(posterior.modes)[..., None]
+        variances = self.own(np.sum(posterior.roots**2, axis=1))[..., None]
+        distances = np.sum((modes - modes.mT) ** 2 / (variances + variances.mT), axis=1)
         alike = np.tril(np.exp(-distances / 4)).sum(axis=2)
         return np.log(np.arange(1, self.components + 1) / alike).sum(axis=1)
 
@@ -94,9 +91,15 @@ def grow_mixtures(
     coordinate: Coordinate, likelihood: Likelihood, rival_evidence: float, rival_masses: Array
 ) -> Iterator[Posterior]:
     """Posteriors for more and more components, while they gain on a rival or a peak is unexplained."""
-    bumps, single = Bumps.along(coordinate, likelihood), np.zeros((3, 1))
+    bumps = Bumps.along(coordinate, likelihood)
+    single = np.array(
+        [[coordinate.standardise(coordinate.mean)], [np.log(coordinate.deviation / coordinate.unit)], [0]]
+    )
     record = rival_evidence
     additions, unexplained = bumps.additions(single, rival_masses)
+    if coordinate.unit < coordinate.deviation:  # outliers: try the bulk inside a halo
+        middle = coordinate.standardise(coordinate.median)
+        additions.append(np.array([[middle, middle], [-1, single[1, 0] + 1], [2, 0]]))
     starts = [single] if coordinate.name == "angle" else [*_splits(single), *additions]
     most = FEW_COMPONENTS if likelihood.is_costly else MAX_COMPONENTS
     for components in range(starts[0].shape[1], most + 1):
