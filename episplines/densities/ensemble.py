@@ -36,10 +36,14 @@ class Ensemble:
         if not 0 < as_number(level, "level") < 1:
             raise InputError(f"level must lie strictly between 0 and 1, as 0.95 does; not {level!r}")
         estimate = np.asarray(statistic(self.fit), float)
-        values = np.sort(np.array([statistic(member) for member in self], float), axis=0)
+        values = np.array([statistic(member) for member in self], float)
         # Whole ranks keep infinite values, and every shape that order preserves.
         rank = max(round((len(self) + 1) * (1 - level) / 2), 1)
-        return np.minimum(values[rank - 1], estimate)[()], np.maximum(values[-rank], estimate)[()]
+        undefined = np.isnan(values)  # like the mean of a density with two heavy tails: it could be anything
+        lower = np.sort(np.where(undefined, -np.inf, values), axis=0)[rank - 1]
+        upper = np.sort(np.where(undefined, np.inf, values), axis=0)[-rank]
+        never = np.where(undefined.all(axis=0), np.nan, 0)
+        return np.fmin(lower, estimate) + never, np.fmax(upper, estimate) + never
 
     def bands(self, x: Any, level: float = 0.95, of: str = "pdf") -> tuple[Any, Any]:
         """Pointwise (lower, upper) at `x`, for the "pdf", "cdf", "sf", "hazard" or "pmf"."""

@@ -71,7 +71,7 @@ class Uncertain(Univariate):
 
     def expect_interval(self, func: Any = None, level: float = 0.95) -> tuple[float, float]:
         """(lower, upper) for the true value of `expect(func)`: by default, the mean."""
-        return self.ensemble.interval(lambda density: density.expect(func), level)
+        return self.ensemble.interval(lambda fit: fit.mean() if func is None else fit.expect(func), level)
 
     def plot_bands(self, ax: Any = None, *, level: float = 0.95, data: Any = None, **style: Any) -> Any:
         """`plot`, with the pointwise bands shaded."""
