@@ -24,7 +24,7 @@ class Bumps:
     def along(cls, coordinate: Coordinate, likelihood: Likelihood) -> Bumps:
         """Bumps from one bin wide to an eighth of the grid, each width overlapping its neighbours."""
         values = coordinate.standardised
-        spacing = np.exp(coordinate.log_slope) * likelihood.grid.widths / coordinate.unit
+        spacing = np.exp(coordinate.log_slope) * likelihood.grid.widths / coordinate.deviation
         held = likelihood.rough.nonzero()[0][:: 1 if values[-1] > values[0] else -1]
         strides = 2 ** np.arange(max(int(np.log2(len(values) / 8)), 1))
         means = np.concatenate([values[held[::stride]] for stride in strides])

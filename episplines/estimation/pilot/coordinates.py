@@ -33,18 +33,9 @@ class Coordinate:
     width: float
 
     @cached_property
-    def unit(self) -> float:
-        """The sample's deviation, unless outliers have blown it up."""
-        return min(self.deviation, 3 * self.width)
-
-    def standardise(self, u: Array | float) -> Array:
-        """u in that unit, from the sample's mean or as near to it as its bulk reaches."""
-        return (u - np.clip(self.mean, self.median - self.unit, self.median + self.unit)) / self.unit
-
-    @cached_property
     def standardised(self) -> Array:
-        """The grid, standardised."""
-        return self.standardise(self.values)
+        """u, shifted and scaled so that the sample has mean 0 and deviation 1."""
+        return (self.values - self.mean) / self.deviation
 
 
 def coordinates_for(points: Array, likelihood: Likelihood, facts: Facts) -> dict[str, Coordinate]:

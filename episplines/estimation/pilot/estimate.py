@@ -13,6 +13,7 @@ from episplines.estimation.pilot.breakpoints import breakpoints_for
 from episplines.estimation.pilot.curves import Curve
 from episplines.estimation.pilot.grid import Grid, quantiles
 from episplines.estimation.pilot.likelihood import Likelihood
+from episplines.estimation.pilot.outliers import outlier_density, set_aside
 from episplines.inputs import Array
 
 REFINEMENTS = 1, 3  # the second grid is for a density with finer detail than the first could show
@@ -40,6 +41,7 @@ class Pilot:
     _grid: Grid = field(repr=False)
     _branches: list[Branch] = field(repr=False)
     _probabilities: Array = field(repr=False)
+    _stray: Array = field(repr=False)  # the outliers' density on the grid, relative to the rest
 
     def logpdf(self, x: Array) -> Array:
         """The log density, which is finite on the whole support and ignores its holes."""
@@ -51,6 +53,7 @@ class Pilot:
         logs = rng.permutation(np.vstack([branch.draw(wanted, rng) for branch, wanted in repeats if wanted]))
         grid, mean = self._grid, self._curve
         logs -= np.logaddexp.reduce(logs + np.log(grid.open_widths), axis=1, keepdims=True)
+        logs = np.log(np.exp(np.maximum(logs, -600)) + self._stray)
         curves = Curve.through(logs, grid, mean.facts, grid.x[[0, -1]], mean.heavy, mean.centre)
         return curves(np.asarray(x, dtype=float))
 
@@ -60,17 +63,21 @@ def estimate_pilot(sample: Sample, facts: Facts) -> Pilot:
     for symmetry in facts.symmetries[:1]:
         sample = _mirrored(sample, symmetry.centre[0], facts)
     points, counts = sample.stand_ins
+    low, centre, high = quantiles(points, counts, np.array([0.2, 0.5, 0.8]))
+    bulk, outliers, shares = set_aside(sample, centre)
     for refinement in REFINEMENTS:
         grid = Grid.around(sample, facts, refinement)
-        likelihood = Likelihood.of(sample, grid, facts)
-        branches, probabilities = fit_branches(points, likelihood, facts)
+        likelihood = Likelihood.of(bulk, grid, facts)
+        branches, probabilities = fit_branches(bulk.stand_ins[0], likelihood, facts)
         density = probabilities @ [branch.corrected.density for branch in branches]
         if likelihood.is_costly or grid.blur(density) < max(BLUR_LOSS / sample.size, 1e-5):
             break
-    low, centre, high = quantiles(points, counts, np.array([0.2, 0.5, 0.8]))
+    stray = outlier_density(outliers, shares, centre, grid)
+    density = (1 - shares.sum()) * density + stray
     heavy = probabilities @ [_heavy_shares(branch, grid, centre) for branch in branches] > HEAVY_EVIDENCE
     heavy &= np.isinf([facts.lower[0], facts.upper[0]]) & (sample.size >= HEAVY_SIZE)
-    ends = np.where(heavy, grid.x[[0, -1]], _trusted_range(density, grid, points, sample.size, facts))
+    marks = [*points[[0, -1]], *(1.5 * outliers - centre / 2), *(jump.at for jump in facts.jumps)]
+    ends = np.where(heavy, grid.x[[0, -1]], _trusted_range(density, grid, marks, sample.size))
     curve = Curve.through(np.log(density), grid, facts, ends, heavy, centre)
     leading = branches[probabilities.argmax()]
     leaders = leading.start.leader, leading.corrected.leader
@@ -84,6 +91,7 @@ def estimate_pilot(sample: Sample, facts: Facts) -> Pilot:
         grid,
         branches,
         probabilities,
+        stray / (1 - shares.sum()),
     )
 
 
@@ -110,8 +118,8 @@ def _heavy_shares(branch: Branch, grid: Grid, centre: float) -> Array:
     return branch.start.weights @ ((falls > run) & (falls < HEAVY_POWER * run))
 
 
-def _trusted_range(density: Array, grid: Grid, points: Array, size: float, facts: Facts) -> Array:
-    """The data, widened until only a fraction of an observation is expected beyond.
+def _trusted_range(density: Array, grid: Grid, marks: list[float], size: float) -> Array:
+    """The range of the `marks`, widened until only a fraction of an observation is expected beyond.
 
     Further out an average is ruled by its wildest member, however unlikely: a heavy tail that would
     set the variance, or a pole at a bound. So from there the log density goes on straight.
@@ -119,5 +127,4 @@ def _trusted_range(density: Array, grid: Grid, points: Array, size: float, facts
     masses, unseen = density * grid.open_widths, min(UNSEEN_COUNT / size, UNSEEN_MASS)
     lower = np.interp(unseen, masses.cumsum() - masses / 2, grid.x)
     upper = np.interp(unseen, masses[::-1].cumsum() - masses[::-1] / 2, grid.x[::-1])
-    jumps = [jump.at for jump in facts.jumps]
-    return np.clip([min(lower, points[0], *jumps), max(upper, points[-1], *jumps)], grid.x[0], grid.x[-1])
+    return np.clip([min(lower, *marks), max(upper, *marks)], grid.x[0], grid.x[-1])

@@ -87,6 +87,11 @@ def split_counts(position: Array, counts: Array, size: int) -> Array:
     return np.bincount(left, counts, size) - passed_on + np.append(0.0, passed_on[:-1])
 
 
+def hides_mass(sample: Sample) -> bool:
+    """Whether one-sided censoring or truncation could hide most of the mass far away."""
+    return bool(len(sample.windows.counts) or np.isinf(sample.intervals.upper - sample.intervals.lower).any())
+
+
 def breaks_of(facts: Facts) -> Array:
     """Where the density may be discontinuous: at permitted jumps, and at the edges of holes."""
     edges = [end[0] for hole in facts.exclusions for end in (hole.lower, hole.upper)]
@@ -101,8 +106,6 @@ def quantiles(points: Array, counts: Array, levels: Array) -> Array:
 
 def _graded_knots(sample: Sample, lower: float, upper: float, refinement: float) -> Array:
     (points, counts), size = sample.stand_ins, sample.size
-    # Censoring and truncation can hide most of the mass far away.
-    hidden = len(sample.windows.counts) or np.isinf(sample.intervals.upper - sample.intervals.lower).any()
     fineness = refinement * np.clip((size / 100) ** 0.2, 1, 6)
     blocks = int(np.clip(min(size, 4 * len(points)) ** 0.5, 2, 16 * fineness))
     anchors = quantiles(points, counts, (1 - np.cos(np.linspace(0, np.pi, 2 * blocks + 1))) / 2)
@@ -110,7 +113,7 @@ def _graded_knots(sample: Sample, lower: float, upper: float, refinement: float)
     span = points[-1] - points[0]
     ends, end_spacing = [], []
     for bound, edge, outward in ((lower, points[:2], -1), (upper, points[:-3:-1], 1)):
-        reach = edge[0] + outward * (HIDDEN_REACH if hidden else REACH) * span
+        reach = edge[0] + outward * (HIDDEN_REACH if hides_mass(sample) else REACH) * span
         clearance = abs(bound - edge[0]) or abs(bound - edge[1])
         is_near = outward * (bound - reach) <= 0
         ends.append(bound if is_near else reach)

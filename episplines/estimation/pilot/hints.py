@@ -13,7 +13,7 @@ from episplines.estimation.pilot.grid import Grid
 from episplines.inputs import Array
 
 MAX_PENALTY = 5.0  # bounded, so that the data can still speak against a false shape
-POLE_PENALTY = 3.0
+POLE_PENALTY = 5.0
 FAINTEST_POLE = 0.07  # a density that grows as a lower power of the distance to a bound has no pole
 
 Breach = Callable[[Array, Array, Array], Array]

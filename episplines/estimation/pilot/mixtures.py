@@ -59,7 +59,7 @@ class Mixtures:
         sharpness = np.exp(-log_deviation.clip(-100, 100))
         offsets, turning = self.coordinate.standardised - mean, 1.0
         if self.coordinate.name == "angle":  # distances are chords, which makes the components von Mises
-            diameter = 2 / self.coordinate.unit
+            diameter = 2 / self.coordinate.deviation
             offsets, turning = diameter * np.sin(offsets / diameter), np.cos(offsets / diameter)
         z = offsets * sharpness
         terms = log_weight - log_deviation - z * z / 2
@@ -92,14 +92,9 @@ def grow_mixtures(
 ) -> Iterator[Posterior]:
     """Posteriors for more and more components, while they gain on a rival or a peak is unexplained."""
     bumps = Bumps.along(coordinate, likelihood)
-    single = np.array(
-        [[coordinate.standardise(coordinate.mean)], [np.log(coordinate.deviation / coordinate.unit)], [0]]
-    )
+    single = np.zeros((3, 1))
     record = rival_evidence
     additions, unexplained = bumps.additions(single, rival_masses)
-    if coordinate.unit < coordinate.deviation:  # outliers: try the bulk inside a halo
-        middle = coordinate.standardise(coordinate.median)
-        additions.append(np.array([[middle, middle], [-1, single[1, 0] + 1], [2, 0]]))
     starts = [single] if coordinate.name == "angle" else [*_splits(single), *additions]
     most = FEW_COMPONENTS if likelihood.is_costly else MAX_COMPONENTS
     for components in range(starts[0].shape[1], most + 1):
