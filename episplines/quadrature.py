@@ -126,12 +126,16 @@ def resolve(
     return Panels(np.append(starts[order], edges[-1]), nodes[order], values[:, order])
 
 
-def remainders(functions: Callable[[Array], Array], centre: float, last_edge: float) -> Array:
-    """Each function's integral beyond `last_edge`, as a power of the distance; infinite if it diverges."""
-    distances = (last_edge - centre) * np.array([0.25, 0.5, 1.0])
+def remainders(functions: Callable[[Array], Array], start: float, last_edge: float) -> Array:
+    """Each function's integral beyond `last_edge`, taken as a power of the distance from a tail's `start`.
+
+    It is infinite if that power diverges.
+    """
+    distances = (last_edge - start) * np.array([0.25, 0.5, 1.0])
     with np.errstate(all="ignore"):
-        inner, middle, outer = (np.atleast_2d(functions(centre + distances)) * np.abs(distances)).T
+        inner, middle, outer = (np.atleast_2d(functions(start + distances)) * np.abs(distances)).T
         underflowed = outer == 0  # then judge by the pair before, which a diverging function outgrows
-        rate = np.log2(np.abs(np.where(underflowed, inner / middle, middle / outer)))
-        last = np.where(underflowed, middle, outer)
-        return np.where(np.abs(last) < 1e-150, 0.0, np.where(rate > 1e-6, outer / rate, last * np.inf))
+        before, last = np.where(underflowed, inner, middle), np.where(underflowed, middle, outer)
+        rate = np.log2(np.abs(before / last))
+        negligible = (np.abs(last) < 1e-150) | (before == 0)
+        return np.where(negligible, 0.0, np.where(rate > 1e-6, outer / rate, last * np.inf))

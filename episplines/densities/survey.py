@@ -64,9 +64,8 @@ def survey_line(
     panels = resolve(integrands, edges, _TOLERANCE)
     unseen = np.zeros(len(integral_facts))
     if integral_facts:
-        for last_edge in edges[[0, -1]][np.isinf(density.support())]:
-            centre = float(np.median(density.landmarks()))
-            unseen += np.abs(remainders(integrands, centre, last_edge)[1 : 1 + len(unseen)])
+        for start, last_edge in density.open_tails(edges, fact_landmarks(facts)):
+            unseen += np.abs(remainders(integrands, start, last_edge)[1 : 1 + len(unseen)])
     elsewhere = dict(zip(integral_facts, unseen.tolist(), strict=True))
     x = panels.nodes.ravel()
     line = Line(np.zeros(1), np.ones(1), np.unique(x))

@@ -39,6 +39,15 @@ class Univariate(Density):
         edges = cover(np.concatenate([self.landmarks(), extra]), *self.support(), self._logpdf)
         return np.unique(np.clip(edges, max(lower, edges[0]), min(upper, edges[-1])))
 
+    def open_tails(self, edges: Array, extra: Any) -> list[tuple[float, float]]:
+        """For each unbounded side of `panel_edges(extra)`, its outermost landmark and its last edge."""
+        marks = np.concatenate([self.landmarks(), extra])
+        marks = marks[np.isfinite(marks)]
+        sides = zip((marks.min(), marks.max()), edges[[0, -1]], self.support(), strict=True)
+        return [
+            (start, edge) for start, edge, end in sides if np.isinf(end) and (edge - start) * np.sign(end) > 0
+        ]
+
     @cached_property
     def _panels(self) -> Panels:
         return resolve(self.pdf, self.panel_edges(), 1e-12, local=True)
@@ -146,10 +155,10 @@ class Univariate(Density):
             return 0.0
         edges = self.panel_edges([lower, upper], lower, upper)
         total = resolve(integrand, edges, 1e-12).integrals[0]
-        open_ends = np.isinf([lower, upper]) & np.isinf(self.support())
         with np.errstate(invalid="ignore"):
-            for last_edge in edges[[0, -1]][open_ends]:
-                total += remainders(integrand, float(np.median(self.landmarks())), last_edge)[0]
+            for start, last_edge in self.open_tails(edges, [lower, upper]):
+                if np.isinf(upper if last_edge > start else lower):
+                    total += remainders(integrand, start, last_edge)[0]
         return float(total)
 
     def mean(self) -> float:

@@ -41,7 +41,9 @@ class Spline:
         if derivative % 2:
             values = -values
         for index, inside, shapes in self.basis.beyond(flat, derivative):
-            values[inside] = shapes @ (self.basis.end_rows[index] @ self.coefficients)
+            value, slope, bend = self.basis.end_rows[index] @ self.coefficients
+            # A bend that rounding left below zero would turn a quadratic tail back up.
+            values[inside] = shapes @ [value, slope, max(bend, 0.0)]
         return values.reshape(points.shape)[()]
 
     def derivative(self, k: int = 1) -> Callable[[Any], Any]:

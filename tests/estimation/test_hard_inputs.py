@@ -118,6 +118,15 @@ def test_well_separated_clusters_keep_their_shares_and_widths():
     rng = np.random.default_rng(0)
     fit = es.fit(np.concatenate([rng.normal(0, 1, 150), rng.normal(1000, 1, 50)]))
     assert np.diff(fit.cdf([-4, 4, 996, 1004])) == pytest.approx([0.75, 0, 0.25], abs=0.04)
+    assert (fit.mean(), fit.std()) == pytest.approx((250, 433), rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::episplines.DataConflictWarning")
+def test_a_shape_flattens_a_spike_rather_than_moving_its_mass():
+    fit = es.fit(
+        [3, 5, 7, 85, 91, 98, 100, 487], es.Support(0) & es.Decreasing(), weights=[1, 1, 1, 1, 1, 4, 2, 1]
+    )
+    assert 35 < fit.median() < 100
 
 
 @pytest.mark.parametrize("side", [1, -1])

@@ -9,7 +9,7 @@ from episplines.inputs import Array
 from episplines.splines.line import LineBasis
 from episplines.splines.space import difference_root
 
-_SLIGHT = 0.01
+_SLIGHT, _FLATTENING = 0.01, 3e-3
 # A part that the data outweigh as they grow, and a part that they never do.
 _STIFF, _LASTING = 0.3, 0.004
 _TAIL = 0.01
@@ -39,7 +39,9 @@ class Departure:
             return []
         x, at = self.x, self.at
         shares = np.exp(self.guide.tempered(x[1:-1])) * (x[2:] - x[:-2]) / (at[2:] - at[:-2])
-        return [Penalty(self._root(2, _SLIGHT / self.size * shares + 1e-10), centre)]
+        root = self._root(2, _SLIGHT / self.size * shares + 1e-10)
+        # However sharp a feature of the guide is, a shape that rules it out must be free to flatten it.
+        return [Penalty(root / np.hypot(1, root @ centre / _FLATTENING)[:, None], centre)]
 
     def for_statistics(
         self, centre: Array, support: tuple[float, float], slack: tuple[float, float]

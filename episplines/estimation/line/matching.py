@@ -57,6 +57,8 @@ class Matcher:
         log_density = np.where(self.facts.allows(x[:, None]), guide.logpdf(x), -np.inf)
         log_density -= log_integral(log_density, weights)
         shares = weights * np.exp(log_density)
+        if not np.isfinite(shares).all():  # it lies wholly in an exclusion
+            return np.full(count, 1e3)
         mean = x[0] + shares @ (x - x[0])
         deviation = np.sqrt(shares @ (x - mean) ** 2)
         found = [_residual(bound, x[:, None], shares, self.lenient) for bound in self.statistics]

@@ -17,10 +17,9 @@ from episplines.constraints.facts import sources
 from episplines.densities.uncertain import Draws
 from episplines.errors import SolverError
 from episplines.estimation.line import discretise
-from episplines.estimation.line.attempt import Attempt, Result
+from episplines.estimation.line.attempt import Result
 from episplines.estimation.objective import LogLikelihood
 from episplines.estimation.program import Program
-from episplines.inputs import Array
 from episplines.solvers.backends import DefaultBackend
 
 if TYPE_CHECKING:
@@ -44,19 +43,13 @@ def posterior_draws(model: LineModel) -> Draws:
         program = copy(posed.program)
         program.objective = objective
         solution = attempt.solve(replace(posed, program=program), backend, result.solution.point.x)[1]
-        if solution.is_feasible and _has_finite_mass(attempt, solution.point.x):
+        if solution.is_feasible:
             solved.append(solution.point.x)
     if len(solved) < 0.8 * COUNT:
         raise SolverError(
             f"only {len(solved)} of {COUNT} posterior draws could be brought to meet the constraints"
         )
     return Draws(result.density._state(), np.array(solved))
-
-
-def _has_finite_mass(attempt: Attempt, coefficients: Array) -> bool:
-    """A tail that bends the wrong way, by mere rounding, turns up again beyond the quadrature's reach."""
-    far = 1e100 * np.array([-1, 1])[np.isinf(attempt.support)]
-    return not attempt.link.is_log or bool(np.all(attempt.basis.solved(coefficients)(far) > 0))
 
 
 def _fitted(model: LineModel) -> Result:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _RIVALLED_STRAIN = 0.3
 _SHARPENINGS = 10
+_ENOUGH_WORK = 3e6
+"""Steps times parameters squared: a few seconds' worth."""
 
 
 def retry(model: LineModel, first: Result, backend: Backend) -> Result:
@@ -30,6 +32,11 @@ def retry(model: LineModel, first: Result, backend: Backend) -> Result:
     tried = [(model.first_attempt, first)]
     for start, level in ((other, 0), (model.guide, 1), (other, 1), (other, 2), (model.guide, 3)):
         if level > 1 and _closest(tried)[1].solution.miss > max(0.9 * first.solution.miss, 1e-3):
+            break
+        if (
+            sum(max(result.solution.steps, 30) * attempt.basis.size**2 for attempt, result in tried)
+            > _ENOUGH_WORK
+        ):
             break
         attempt = model.attempt(start, level)
         tried.append((attempt, attempt.run(backend)))
