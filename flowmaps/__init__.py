@@ -1,8 +1,9 @@
-"""Density estimation in any dimension by invertible maps to a normal, under the constraints of `episplines`."""
+"""Density estimation in any dimension by invertible maps to a normal, under `episplines` constraints."""
 
 from flowmaps.fitting import fit, load
-from flowmaps.radial.method import MissedConstraintWarning, RadialMethod
+from flowmaps.radial.method import RadialMethod
 from flowmaps.results.multivariate import MultivariateFlow
 from flowmaps.results.univariate import UnivariateFlow
+from flowmaps.targets import MissedConstraintWarning
 
 __all__ = ["MissedConstraintWarning", "MultivariateFlow", "RadialMethod", "UnivariateFlow", "fit", "load"]

@@ -14,7 +14,7 @@ from episplines.inputs import Array
 from episplines.quadrature import gauss
 from flowmaps.integration.gauge import Nodes
 
-_CELLS = {1: 48, 2: 12}
+_CELLS = {1: 80, 2: 12}
 _DEGREE = 2
 
 
@@ -47,7 +47,7 @@ def weak_form(envelope: Envelope, facts: Facts, nodes: Nodes) -> list[StatisticB
 
 def _check_room(envelope: Envelope, facts: Facts, lower: Array, upper: Array, integral: float) -> None:
     """Raise InfeasibleError if the bound's `integral` over the bumps rules out a total mass of one."""
-    is_bounded = np.isfinite([lower, upper]).all()
+    is_bounded = bool(np.isfinite([lower, upper]).all())
     if envelope.is_floor:
         clashes = integral > 1.001 or (envelope.constant and integral > 0 and not is_bounded)
     else:
@@ -68,7 +68,7 @@ def _edges(nodes: Nodes, axis: int, lower: float, upper: float) -> Array:
     start = lower if np.isfinite(lower) else min(marks[0], upper - width / 2)
     end = upper if np.isfinite(upper) else max(marks[-1], lower + width / 2)
     fine = np.linspace(start, end, 2000)
-    progress = np.linspace(0, 0.5, len(fine)) + np.interp(fine, marks, levels)
+    progress = np.linspace(0, 1, len(fine)) + np.interp(fine, marks, levels)
     edges = np.interp(np.linspace(progress[0], progress[-1], cells + 1), progress, fine)
     beyond = width * np.geomspace(0.1, 10, cells // 4)  # or the mass under a cap would pile up just outside
     return np.unique(np.clip([*(start - beyond), *edges, *(end + beyond)], lower, upper))
@@ -84,7 +84,7 @@ def _bound(envelope: Envelope, knots: list[Array], limit: float) -> StatisticBou
         return values
 
     def measure(points: Array, probabilities: Array) -> Measurement:
-        return Measurement(probabilities @ bump(points), bump(points))
+        return Measurement(float(probabilities @ bump(points)), bump(points))
 
     limits = (limit, np.inf) if envelope.is_floor else (-np.inf, limit)
     return StatisticBound(
@@ -93,7 +93,7 @@ def _bound(envelope: Envelope, knots: list[Array], limit: float) -> StatisticBou
 
 
 def worst_ratio(envelope: Envelope, x: Array, density: Array) -> float:
-    """The most by which the density at the points x passes the bound, as a factor; below 1 if it never does."""
+    """The largest factor by which the density at the points x passes the bound; below 1 if it never does."""
     inside = envelope.region.surrounds(x) & (density > 0)
     with np.errstate(divide="ignore"):
         ratios = envelope.height(x[inside]) / density[inside]

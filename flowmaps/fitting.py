@@ -1,5 +1,6 @@
 """`fit` and `load`: the one driver behind both methods."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def fit(
     solver = method if isinstance(method, RadialMethod) else _METHODS.get(str(method))
     if solver is None:
         raise InputError(f"method must be 'spline', 'radial' or a RadialMethod, not {method!r}")
-    if data is None or (hasattr(data, "lower") and hasattr(data, "labels")):
+    if type(data).__name__ in ("NoneType", "Intervals"):
         raise InputError("a flow needs exact observations; for intervals or for no data, use episplines.fit")
     points = read_points(data)
     if points.shape[1] > MOST_DIMENSIONS:
@@ -98,7 +99,7 @@ def _support(problem: Problem) -> Flow:
         finite = converges(plain, stated, 2)
         if finite.all():
             return Flow(tuple(maps))
-    culprits = sources(stated.statistics[row] for row in np.flatnonzero(~finite))
+    culprits = sources(compress(stated.statistics, ~finite))
     raise SolverError(
         f"{names(culprits)}: the function grows too fast in the tails of these data to be integrated"
     )

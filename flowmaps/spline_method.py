@@ -1,5 +1,7 @@
 """The default method: the best unconstrained flow, then the least change that meets the constraints."""
 
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,9 @@ from episplines.densities.rejection import Hearing
 from episplines.errors import SolverError
 from episplines.inputs import Array
 from flowmaps.constraining.project import project
+from flowmaps.constraining.reach import reach_for_unseen, unseen
 from flowmaps.integration.gauge import Integrands
-from flowmaps.integration.integrate import converges
+from flowmaps.integration.integrate import converges, pilot_nodes
 from flowmaps.integration.sobol import sobol_nodes
 from flowmaps.likelihood.selection import fit_likelihood
 from flowmaps.maps.base import Map
@@ -39,6 +42,8 @@ class SplineMethod:
         targets, size = problem.targets(flow), problem.data.weights.sum()
         if not targets.statistics and not len(problem.region.holes):
             return Outcome(flow, targets, None, None, _history(problem.data, steps), details)
+        steps += (approach := _approach(problem, flow, targets))
+        flow = flow.then(step for maps, _ in approach for step in maps)
         tilt = np.zeros(len(problem.facts.statistics))
         for layout in range(_MOST_LAYOUTS):
             descent, estimate = project(flow, targets, size, tilt, problem.rng, problem.raise_if_infeasible)
@@ -51,6 +56,20 @@ class SplineMethod:
             targets = moved
         _warn_of_conflict(problem, free, flow, targets, descent.tilt)
         return Outcome(flow, targets, estimate, -size * descent.tilt, _history(problem.data, steps), details)
+
+
+def _approach(problem: Problem, flow: Flow, targets: Targets) -> list[tuple[list[Map], float]]:
+    """Steps towards any event that is out of sight: by the other constraints first, then by one tail."""
+    hidden = unseen(targets, pilot_nodes(flow, targets, problem.rng))
+    if not hidden.any():
+        return []
+    seen = replace(targets, statistics=list(compress(targets.statistics, ~hidden)))
+    maps = []
+    if seen.statistics:
+        size = problem.data.weights.sum()
+        maps = project(flow, seen, size, np.zeros(0), problem.rng, problem.raise_if_infeasible)[0].maps
+    flow = flow.then(maps)
+    return [(maps + reach_for_unseen(flow, targets, pilot_nodes(flow, targets, problem.rng)), np.nan)]
 
 
 def _bumps_hold(problem: Problem, targets: Targets, flow: Flow) -> bool:

@@ -18,6 +18,10 @@ MOST_STATISTICS = 500
 _LOOSE_TOLERANCE = 1e-3
 
 
+class MissedConstraintWarning(UserWarning):
+    """A constraint is met only loosely: as a cost of the radial method, or as a density bound's weak form."""
+
+
 def refuse_unsupported(facts: Facts) -> None:
     facts.refuse(
         facts.derivatives,
@@ -29,7 +33,7 @@ def refuse_unsupported(facts: Facts) -> None:
         facts.families,
         facts.lattices,
         facts.periods,
-        because="a flow honours only supports, symmetries, expectations and density bounds; use episplines.fit",
+        because="a flow honours only supports, symmetry, expectations and density bounds; use episplines.fit",
     )
     if facts.dimension > 2:
         facts.refuse(facts.envelopes, because="a flow bounds the density in one or two dimensions only")

@@ -11,7 +11,7 @@ from episplines.inputs import Array, read_weights
 
 
 class DensityEstimator(DensityMixin, BaseEstimator, ABC):
-    """A density estimator in the manner of `KernelDensity`. After `fit`, `density_` is the fitted distribution."""
+    """An estimator in the manner of `KernelDensity`. After `fit`, `density_` is the fitted distribution."""
 
     @abstractmethod
     def _fit_density(self, X: Array, weights: Any) -> Any:

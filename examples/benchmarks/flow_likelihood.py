@@ -1,6 +1,8 @@
-"""Unconstrained flows beside a kernel estimate and a Gaussian mixture: python flow_likelihood.py [seeds] [name ...]
+"""Unconstrained flows beside a kernel estimate and a Gaussian mixture. Lower is better.
 
-Synthetic rows are KL divergences from the truth; real rows are held-out negative log-likelihoods. Lower is better.
+    python flow_likelihood.py [seeds] [name ...]
+
+Synthetic rows are KL divergences from the truth; real rows are held-out negative log-likelihoods.
 """
 
 import sys

@@ -1,8 +1,8 @@
 """Random feasible problems for the default flow method: python flow_random.py dimension [count] [first seed]
 
-The facts are read off a large sample from a random mixture, perhaps mapped to a bounded support. Half the time
-the data come from a distorted copy of it. Every fit is then measured again here: up to two dimensions by Gauss
-panels in x, and above by fresh Sobol points. Misses are in standard deviations of each fact's function.
+The facts are read off a large sample from a random mixture, perhaps mapped to a bounded support. Half the
+time the data come from a distorted copy of it. Every fit is then measured again here: up to two dimensions
+by Gauss panels in x, and above by fresh Sobol points. Misses are in standard deviations of a fact's function.
 """
 
 import sys

@@ -70,42 +70,32 @@ class Descent:
     def _step(self, nodes: Nodes, offset: Array, residuals: Array, may_stretch: bool) -> tuple[Nodes, float]:
         values, deviations = nodes.reading.values + offset, nodes.reading.deviations
         units = _units(values, deviations, residuals)
-        before = np.linalg.norm(residuals / units)
+        before = float(np.linalg.norm(residuals / units))
         # Above two dimensions every layer slows the integration, so a small step amends the last stack.
         amending = self._may_amend and before < _SMALL_MISS
-        stack = (
-            self.stacks[-1]
-            if amending
-            else Stack.identity(nodes, np.abs(residuals) / units + (self.tilt != 0))
-        )
+        urgency = np.abs(residuals) / units + (self.tilt != 0)
+        stack = self.stacks[-1] if amending else Stack.identity(nodes, urgency)
         cloud = nodes.cloud.carried_back(stack.maps) if amending else nodes.cloud
         model = Linearisation(stack, nodes, units)
         if may_stretch and before > _LARGE_MISS:
             model = _linear_if_it_serves(model, nodes, units, residuals / units)
         while self._radius > _SMALLEST_RADIUS:
-            tilt, length = self._best_tilt(model.kernel, values, deviations, units, before)
+            tilt, length = self._best_tilt(model, values, deviations, units, before)
             change = (tilt - self.tilt) * units
             pulled, predicted = model.pulled(change), model.kernel @ change
             moved = Nodes(nodes.gauge, cloud.carried(pulled.maps))
             reached = moved.reading.values + offset
-            after = np.linalg.norm(self.residuals(reached, deviations, tilt) / units)
+            after = float(np.linalg.norm(self.residuals(reached, deviations, tilt) / units))
             if amending and not after < 0.7 * before:
                 self._may_amend = False
                 return nodes, 0.0
-            promised = np.linalg.norm(predicted)
+            promised = float(np.linalg.norm(predicted))
             surprise = np.linalg.norm((reached - values) / units - predicted)
             if after < before or surprise < 0.3 * promised:
                 if surprise < 0.5 * promised:
                     self._radius = min(2 * self._radius, _LARGEST_RADIUS)
-                is_slow = after > 0.98 * before and before - after < 0.2 * promised + 1e-3 * before * (
-                    length < 0.1
-                )
-                self._slow_steps = self._slow_steps + 1 if is_slow else 0
-                self.tilt, self._steps, self._may_amend = (
-                    tilt,
-                    self._steps + 1,
-                    nodes.reading.dimension > 2 and model.stack is stack,
-                )
+                self._count_step(1 - after / before, promised / before, length)
+                self.tilt, self._may_amend = tilt, nodes.reading.dimension > 2 and model.stack is stack
                 kept = len(self.stacks) - amending
                 self.stacks[kept:] = [pulled]
                 self.costs[kept:] = [0.5 * np.mean((self.targets.misses(reached) / units) ** 2)]
@@ -113,10 +103,16 @@ class Descent:
             self._radius = min(self._radius, length) / 3
         raise Stalled
 
+    def _count_step(self, gained: float, promised: float, length: float) -> None:
+        """A step on a long trip removes a small share of the miss too, but is long and keeps its promise."""
+        is_slow = gained < min(0.02, 0.2 * promised) or (gained < 1e-3 and length < 0.1)
+        self._steps, self._slow_steps = self._steps + 1, self._slow_steps + 1 if is_slow else 0
+
     def _best_tilt(
-        self, kernel: Array, values: Array, deviations: Array, units: Array, miss: float
+        self, model: Linearisation, values: Array, deviations: Array, units: Array, miss: float
     ) -> tuple[Array, float]:
-        """The new total tilt, with the least Levenberg-Marquardt damping that keeps the step in its radius."""
+        """The new total tilt, with the least Levenberg-Marquardt damping that keeps the step small."""
+        kernel = model.kernel
         give = self.size / self.targets.weights * (deviations / units) ** 2
         # A hard equality never lets go, so its past pull would add nothing but rounding error.
         is_free = (self.targets.lower == self.targets.upper) & (give == 0)
@@ -127,7 +123,7 @@ class Descent:
             damped = kernel + damping * np.eye(len(old))
             new = _pulls(damped + np.diag(give), lower + damped @ old, upper + damped @ old)
             length = np.sqrt(np.abs((new - old) @ kernel @ (new - old)))
-            if length <= self._radius:
+            if length <= self._radius and model.pulled(new - old).is_gentle:
                 return new / units + is_free * self.tilt, length
         raise Stalled
 

@@ -76,7 +76,8 @@ def _doubts(descent: Descent, estimate: Estimate) -> Array:
     hard = np.maximum(excess + 2 * estimate.errors, np.minimum(excess, 0) + 3 * estimate.errors)
     # What is pulled must also rest near its limit, or it has been pulled further than it need be.
     worst = np.maximum(np.where(np.isinf(targets.weights), hard, 0), residuals / 3)
-    return worst / targets.allowances(estimate.values, reading.scales)
+    with np.errstate(over="ignore"):  # a statistic that cannot vary is allowed next to nothing
+        return worst / targets.allowances(estimate.values, reading.scales)
 
 
 def _complaint(targets: Targets, estimate: Estimate, doubts: Array) -> str:
@@ -84,8 +85,12 @@ def _complaint(targets: Targets, estimate: Estimate, doubts: Array) -> str:
     miss, error = abs(targets.misses(estimate.values)[worst]), estimate.errors[worst]
     culprit = names([targets.statistics[worst].source])
     if miss < 4 * error:
-        return f"{culprit} could not be measured to its tolerance: {estimate.count} points left an error of {error:.2g}"
+        return (
+            f"{culprit} could not be measured to its tolerance: "
+            f"{estimate.count} points left an error of {error:.2g}. Make it .soft()"
+        )
     return (
-        f"the flow could not be brought to meet {culprit}, which was last missed by {miss:.3g}; the constraints "
-        "may lie too far from the data or leave almost no room. Make it .soft(), or use episplines.fit"
+        f"the flow could not be brought to meet {culprit}, which was last missed by {miss:.3g}; the "
+        "constraints may lie too far from the data, or leave almost no room. Make it .soft(), or use "
+        "episplines.fit"
     )

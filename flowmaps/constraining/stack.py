@@ -12,9 +12,9 @@ from flowmaps.integration.gauge import Nodes
 from flowmaps.integration.sobol import sensitivities
 from flowmaps.maps.affine import Affine
 from flowmaps.maps.base import Map
-from flowmaps.maps.spline import SplineLayer, normal_grams, score_matrix, spacing
+from flowmaps.maps.spline import REACH, SplineLayer, normal_grams, score_matrix, spacing
 
-_LEAST_SLOPE = 0.25
+_LEAST_SLOPE, _MOST_STRAIN, _BULK = 0.25, 0.5, 4.0
 _SUPPLE, _STIFF = 1e-3, 2e-2  # Sobol points cannot guide as fine a layer as cubature can
 _ALIGNED = 0.97  # the cosine above which two directions count as one
 _CHUNK = 1 << 15
@@ -41,8 +41,15 @@ class _SplineMove:
         changes = along @ slopes.T.reshape(-1, *self.shape) @ across
         return slopes.T, changes.reshape(len(weights), -1)
 
+    def strain(self, change: Array) -> float:
+        """The most by which the layer's slope differs from one, away from the far tails and corners."""
+        u, v = (np.linspace(-REACH, REACH, count) * (count > 1) for count in self.shape)
+        slopes = np.diff(change.reshape(self.shape), axis=0) / spacing(self.shape[0])
+        return np.abs(slopes[np.hypot(u[1:, None], v) < _BULK]).max()
+
     def build(self, change: Array) -> Map:
-        return SplineLayer.floored(self.along, self.across, change.reshape(self.shape), _LEAST_SLOPE)
+        mass = np.exp(-(np.linspace(-REACH, REACH, self.shape[0])[:, None] ** 2) / 2)
+        return SplineLayer.floored(self.along, self.across, change.reshape(self.shape), _LEAST_SLOPE, mass)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +60,9 @@ class _LinearMove:
         slopes = -np.array([(y.T * row) @ np.column_stack([y, np.ones(len(y))]) for row in weights])
         changes = slopes * np.append(np.full(self.dimension, 0.5), 1)
         return slopes.reshape(len(weights), -1), changes.reshape(len(weights), -1)
+
+    def strain(self, change: Array) -> float:
+        return 0.0
 
     def build(self, change: Array) -> Map:
         change = change.reshape(self.dimension, -1)
@@ -91,6 +101,13 @@ class Stack:
     def linear(cls, dimension: int) -> "Stack":
         """One affine map, which unlike a layer stretches the whole of the tails."""
         return cls([_LinearMove(dimension)], [0.0])
+
+    @property
+    def is_gentle(self) -> bool:
+        """Whether its slopes stay clear of their floor, which would leave a cliff in the density."""
+        return all(
+            move.strain(own) < _MOST_STRAIN for move, own in zip(self.moves, self.coefficients, strict=True)
+        )
 
     @cached_property
     def maps(self) -> list[Map]:

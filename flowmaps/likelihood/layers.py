@@ -3,21 +3,25 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from episplines.inputs import Array
 from flowmaps.likelihood.directions import Direction, aimed, likely_partners, searched_pairs
 from flowmaps.likelihood.newton import layer_gains, posterior_mode
-from flowmaps.likelihood.priors import best_prior
+from flowmaps.likelihood.priors import best_prior, bounded, smooth_priors
 from flowmaps.maps.base import Map
 from flowmaps.maps.flow import Cloud
-from flowmaps.maps.spline import SplineLayer
+from flowmaps.maps.spline import REACH, SplineLayer, spacing
 
 _LEAST_SLOPE = 0.1
 _MOST_SWEEPS = 25
+_SCREENING_POINTS = 10_000
+_SURE_PROMISE = 30  # the scores understate large gains, so beyond this a layer is always fitted
+_FAR = 0.05  # nats a point
 _MOST_AIMS = 6
 _PARTNERS = 2
 _FINALISTS = 3
-_LEAST_GAIN = 2e-4  # nats a point: on large samples smaller gains are real, but not worth a layer
+_LEAST_GAIN = 3e-4  # nats a point: on large samples smaller gains are real, but not worth a layer
 
 
 Sweep = Callable[[Cloud, np.random.Generator], list[Map]]
@@ -82,7 +86,7 @@ def free_pairs(data: Cloud, rng: np.random.Generator) -> list[Map]:
 
 
 def _aimed_layer(data: Cloud, direction: Direction) -> tuple[SplineLayer | None, float]:
-    """The search sees only smooth features, so a layer that matters has its aim corrected on the likelihood."""
+    """The search sees only smooth features, so a layer that matters is aimed again on the likelihood."""
     layer, evidence = _best_layer(data, direction.along, direction.across, direction.toll)
     for _ in range(_MOST_AIMS):
         if layer is None or evidence < 2 * direction.toll:
@@ -104,17 +108,28 @@ def _best_layer(
     toll = max(toll, _LEAST_GAIN * data.weights.sum())
     side = np.zeros_like(along) if across is None else across
     u, v = data.y @ along, data.y @ side
-    prior, promise = best_prior(u, None if across is None else v, data.weights)
-    found = posterior_mode(u, v, data.weights, prior, toll) if promise > min(toll, 30) else None
-    if found is None:
-        return None, toll
-    coefficients, occam = found
-    # Between clusters no point keeps the slope positive, and flooring it there can cost more than holding back.
+    # A large sample is first screened on a part of it.
+    for rows in [slice(_SCREENING_POINTS), slice(None)][len(u) < 2 * _SCREENING_POINTS :]:
+        prior, promise = best_prior(u[rows], None if across is None else v[rows], data.weights[rows])
+        if promise < min(toll * len(u[rows]) / len(u), _SURE_PROMISE):
+            return None, toll
+    # Far from the normal the scores ask for more detail than a smooth bend needs: let the evidence decide.
+    is_far = across is not None and promise > _FAR * data.weights.sum()
     layer, evidence = None, toll
-    for share in (1, 0.7, 0.4):
-        trial = SplineLayer.floored(along, side, share * coefficients, _LEAST_SLOPE)
-        if (gain := data.weights @ layer_gains(trial, data.y) - occam) > evidence:
-            layer, evidence = trial, gain
-        elif layer:
-            break
+    for trial in (*smooth_priors(), prior) if is_far else (prior,):
+        if found := posterior_mode(u, v, data.weights, trial, evidence):
+            coefficients, occam = found
+            mass = _mass_near_coefficients(u, v, coefficients.shape)
+            floored = SplineLayer.floored(along, side, coefficients, _LEAST_SLOPE, mass)
+            if (gain := data.weights @ layer_gains(floored, data.y) - occam) > evidence:
+                layer, evidence = floored, gain
     return layer, evidence
+
+
+def _mass_near_coefficients(u: Array, v: Array, shape: tuple[int, ...]) -> Array:
+    cells = [
+        np.rint((bounded(t) + REACH) / spacing(count)).astype(int).clip(0, count - 1)
+        for t, count in zip((u, v), shape, strict=True)
+    ]
+    counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape)).reshape(shape)
+    return ndimage.gaussian_filter(counts, 0.8, output=float) + 1e-6

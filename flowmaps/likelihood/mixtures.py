@@ -68,10 +68,11 @@ def _em(data: Cloud, memberships: Array, iterations: int) -> tuple[Rosenblatt, A
         heights = np.log(mixture.shares) - np.log(np.einsum("kjj->kj", mixture.factors)).sum(axis=1)
         joint = heights[:, None] + normal_logpdf(z)
         logpdf = log_sum(joint)
-        memberships, previous, score = np.exp(np.maximum(joint - logpdf, -200)), score, data.weights @ logpdf
+        memberships = np.exp(np.maximum(joint - logpdf, -200))
+        previous, score = score, float(data.weights @ logpdf)
         if score - previous < 1e-4 * data.weights.sum():
             break
-    return mixture, memberships, float(score)
+    return mixture, memberships, score
 
 
 def _maximise(data: Cloud, memberships: Array) -> Rosenblatt:
@@ -83,7 +84,7 @@ def _maximise(data: Cloud, memberships: Array) -> Rosenblatt:
     scatters = (centred.transpose(0, 2, 1) * weights[:, None]) @ centred
     dimension = data.y.shape[1]
     pooled = scatters.sum(axis=0) / sizes.sum() + 1e-8 * np.eye(dimension)
-    # The pooled shape at each component's own size carries the weight of d points; a trace of it, at full size.
+    # The pooled shape, at the component's own size, weighs as d points; at full size, as a fraction of one.
     relative = np.einsum("ij,kji->k", np.linalg.inv(pooled), scatters) / (dimension * sizes)
     leaning = (dimension * np.minimum(relative, 1) + 0.1 + 2 / (1 + sizes))[:, None, None] * pooled
     covariances = (scatters + leaning) / (sizes + dimension)[:, None, None]

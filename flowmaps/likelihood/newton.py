@@ -9,7 +9,8 @@ from flowmaps.maps.spline import REACH, SplineLayer, evaluate
 
 _MOST_STEPS = 10
 _MOST_FEATURES = 100
-_HESSIAN_POINTS = 5000
+_HESSIAN_POINTS = 6000
+_SOFT_SLOPE = 0.1  # below this the log of the slope continues as a parabola, so no one point blocks a step
 
 
 def layer_gains(layer: SplineLayer, y: Array) -> Array:
@@ -53,6 +54,16 @@ def posterior_mode(
     return coefficients, 0.5 * size + occam
 
 
+def _hessian_rows(u: Array, v: Array) -> tuple[Array, Array]:
+    """Rows enough for an approximate Hessian, and their chances. Far points tell most, and all stay."""
+    if len(u) <= _HESSIAN_POINTS:
+        return np.arange(len(u)), np.ones(len(u))
+    _, cell, crowds = np.unique(np.round(3 * bounded(u)) + 100 * np.round(3 * bounded(v)), False, True, True)
+    shares = np.minimum((0.5 / len(u) + 0.5 / len(crowds) / crowds[cell]) * _HESSIAN_POINTS, 1)
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(shares)), prepend=0))
+    return rows, shares[rows]
+
+
 class _Likelihood:
     """The log-likelihood after a layer, which is concave in the weights `theta` of the `kept` features."""
 
@@ -61,9 +72,8 @@ class _Likelihood:
         self._kept = first, second = np.unravel_index(kept, self._shape)
         self._values, self._slopes = evaluate(u, prior.along.coefficients)
         self._across = evaluate(v, prior.across.coefficients)[0]
-        # Newton's method needs only an approximate Hessian, so a large sample lends it some rows.
-        self._rows = rows = slice(None, None, 1 + len(u) // _HESSIAN_POINTS)
-        root_weights = np.sqrt(weights[rows] * weights.sum() / weights[rows].sum())
+        rows, shares = _hessian_rows(u, v)
+        self._rows, root_weights = rows, np.sqrt(weights[rows] / shares)
         across = (self._across[rows].T * root_weights)[second]
         self._slope_design = self._slopes[rows].T[first] * across
         push_design = self._values[rows].T[first] * across
@@ -81,12 +91,15 @@ class _Likelihood:
 
     def value(self, theta: Array) -> float:
         u, slope = self._pushed(theta)
-        return self._weights @ (np.log(slope) - special.huber(REACH, u)) if slope.min() > 0 else -np.inf
+        kept = np.maximum(slope, _SOFT_SLOPE)
+        below = slope / kept - 1
+        return self._weights @ (np.log(kept) + below - below * below / 2 - special.huber(REACH, u))
 
     def derivatives(self, theta: Array) -> tuple[Array, Array]:
         """The gradient, and minus the Hessian."""
         u, slope = self._pushed(theta)
-        scores = self._slopes / slope[:, None] - self._values * bounded(u)[:, None]
-        scaled = self._slope_design / slope[self._rows]
+        kept = np.maximum(slope, _SOFT_SLOPE)
+        scores = self._slopes * ((2 - slope / kept) / kept)[:, None] - self._values * bounded(u)[:, None]
+        scaled = self._slope_design / kept[self._rows]
         gradient = (scores.T * self._weights) @ self._across
         return gradient[self._kept], self._push_information + scaled @ scaled.T

@@ -92,6 +92,15 @@ def best_prior(u: Array, v: Array | None, weights: Array) -> tuple[Prior, float]
     return max(options, key=lambda option: option[1])
 
 
+def smooth_priors() -> list[Prior]:
+    """Priors for a push that only shifts and stretches, by amounts that vary smoothly across it."""
+    rows, columns, *_ = _SURFACE
+    return [
+        Prior(features(rows, np.inf, along=True), features(columns, length, along=False), 1.0)
+        for length in (3.0, 1.4)
+    ]
+
+
 def _split(rows: Array, sets: list[Features]) -> list[Array]:
     return np.split(rows, np.cumsum([len(one.variances) for one in sets[:-1]], dtype=int))
 

@@ -27,7 +27,7 @@ def _options(data: Cloud, axis: int, lower: float, upper: float) -> list[Map]:
     bound = lower if np.isfinite(lower) else upper
     mean = np.average(data.y[:, axis] - bound, weights=data.weights)
     median = quantiles(data, 0.5)[axis] - bound
-    scales = {ExponentialScore: mean, Log: median, Softplus: median / 2}
+    scales: dict[type, float] = {ExponentialScore: mean, Log: median, Softplus: median / 2}
     return [kind(*map(np.asarray, (float(axis), bound, scale))) for kind, scale in scales.items()]
 
 
@@ -70,7 +70,7 @@ def whitening(data: Cloud, decorrelate: bool = True) -> Affine:
 
 
 def student_whitening(data: Cloud) -> Affine:
-    """Whitening with the weights of a Student t on three degrees of freedom, which no outlier can move far."""
+    """Whitening with the weights of a Student t on three degrees of freedom, which resists outliers."""
     weights, y = data.weights, data.y
     for _ in range(12):
         weights = data.weights / (3 + squared_norms(y))

@@ -44,7 +44,7 @@ class Rosenblatt(Map):
 
 
 class _Conditionals:
-    """At each of m points, the 1-D mixture of the next coordinate given those before it; arrays are (k, m)."""
+    """At m points, the 1-D mixture of the next coordinate given the earlier ones; arrays are (k, m)."""
 
     def __init__(self, mixture: Rosenblatt, count: int) -> None:
         self._mixture = mixture

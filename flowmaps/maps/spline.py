@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import sparse
+from scipy import optimize, sparse
 
 from episplines.inputs import Array
 from flowmaps.maps.base import Map, solve_increasing
@@ -31,12 +31,19 @@ class SplineLayer(Map):
     coefficients: Array
 
     @classmethod
-    def floored(cls, along: Array, across: Array, coefficients: Array, least_slope: float) -> Self:
-        """A layer whose Jacobian is at least `least_slope` everywhere. What it sends to u = 0 stays put."""
-        steps = np.maximum(np.diff(coefficients, axis=0), (least_slope - 1) * spacing(len(coefficients)))
-        floored = np.cumsum(np.vstack([coefficients[:1], steps]), axis=0)
-        middle = np.abs(np.linspace(-REACH, REACH, len(floored))[:, None] + coefficients).argmin(axis=0)
-        return cls(along, across, floored + np.take_along_axis(coefficients - floored, middle[None], axis=0))
+    def floored(
+        cls, along: Array, across: Array, coefficients: Array, least_slope: float, mass: Array
+    ) -> Self:
+        """The nearest layer whose Jacobian is at least `least_slope` everywhere.
+
+        Nearness is weighted by the `mass` at each coefficient, so that repairs fall where there is little.
+        """
+        ramp = (1 - least_slope) * np.linspace(-REACH, REACH, len(coefficients))
+        columns = coefficients.T.copy()
+        for column, weights in zip(columns, np.broadcast_to(mass, coefficients.shape).T, strict=True):
+            if np.diff(column + ramp).min() < 0:
+                column[:] = optimize.isotonic_regression(column + ramp, weights=weights).x - ramp
+        return cls(along, across, columns.T.copy())
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         push, slope = self._push(x @ self.along, *_locate(x @ self.across, self.coefficients.shape[1]))

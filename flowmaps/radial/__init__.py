@@ -1,1 +1,1 @@
-"""The algorithm of Laurence, Pignol and Tabak, "Constrained density estimation". Equation numbers are theirs."""
+"""The algorithm of Laurence, Pignol and Tabak, "Constrained density estimation", with their numbering."""

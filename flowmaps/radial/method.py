@@ -13,18 +13,14 @@ from flowmaps.integration.integrate import pilot_nodes
 from flowmaps.integration.sobol import integrate_by_sobol
 from flowmaps.likelihood.scaling import whitening
 from flowmaps.maps.flow import Flow
-from flowmaps.maps.radial import Arctan, Compact, Erf
+from flowmaps.maps.radial import Arctan, Compact, Erf, Radial
 from flowmaps.problem import History, Outcome, Problem
 from flowmaps.progress import shown
 from flowmaps.radial.proposals import PROPOSALS
-from flowmaps.radial.steps import Pass, cost_weights
-from flowmaps.targets import Targets
+from flowmaps.radial.steps import Pass, cost_weights, slack_for_extremes
+from flowmaps.targets import MissedConstraintWarning, Targets
 
-_PROFILES = {"arctan": Arctan, "erf": Erf, "compact": Compact}
-
-
-class MissedConstraintWarning(UserWarning):
-    """The radial method, whose constraints are only costs, has not met some of them."""
+_PROFILES: dict[str, type[Radial]] = {"arctan": Arctan, "erf": Erf, "compact": Compact}
 
 
 @dataclass(frozen=True)
@@ -33,7 +29,7 @@ class RadialMethod:
 
     profile: "arctan", "erf" or "compact". By default the first in one dimension, else the second.
     proposal: where the importance points come from: "gaussian", "student" or "per-constraint".
-    steps: pairs of a C-step and an L-step in each pass. By default one for each observation, up to 1000.
+    steps: C-step and L-step pairs in a pass. By default one for each observation, within 100 to 1000.
     points_per_map: the observations within a map's bandwidth. By default sqrt(10 n).
     second_pass: whether to fit again, with bandwidths from the first pass's density.
     importance_points: how many to carry, rounded up to a power of two.
@@ -63,14 +59,16 @@ class RadialMethod:
         count = 1 << int(np.ceil(np.log2(self.importance_points)))
         points = PROPOSALS[self.proposal](start, targets, count, rng)
         weights = cost_weights(targets, targets.nodes_at(problem.data.y, data.y, data.weights), points)
+        slack = slack_for_extremes(targets, points)
         profile = self.profile or ("arctan" if data.y.shape[1] == 1 else "erf")
         per_map = self.points_per_map or np.sqrt(10 * size)
+        steps = int(self.steps or np.clip(size, 100, 1000))
         history, pilot = [], None
         for stage in ("first pass", "second pass")[: 1 + bool(self.second_pass)]:
-            run = Pass(data, points, targets, *weights, _PROFILES[profile], per_map, rng, pilot)
-            for _ in shown(range(int(self.steps or min(size + 1, 1000))), stage, problem.progress):
+            run = Pass(data, points, targets, *weights, slack, _PROFILES[profile], per_map, rng, pilot)
+            for step in shown(range(steps), stage, problem.progress):
                 run.c_step()
-                run.l_step()
+                run.l_step(1 - step / steps)
                 history.append((run.data.log_likelihood() / size, run.cost))
             pilot = run.data.logpdf()
         flow, estimate = start.then(run.maps), None

@@ -14,9 +14,8 @@ from flowmaps.targets import Targets
 
 # Caps on a map's strength. The C-step's is small because it pays no heed to the likelihood.
 _C_CAP, _L_CAP = 0.02, 0.4
-_SETTLED = (
-    1e-7  # the cost below which no C-step is taken: otherwise it would chase a zero probability for ever
-)
+_SETTLED = 1e-7  # the share of the unit cost below which no C-step is taken
+_SLACK = 0.05
 _WIDEST = 100.0
 
 
@@ -31,7 +30,19 @@ def cost_weights(targets: Targets, data: Nodes, points: Nodes) -> tuple[Array, f
     )
     weights = np.where(spreads > 0, 1 / np.maximum(spreads, 1e-300), 0)
     weights = weights / max(weights.sum(), 1e-300) * np.where(np.isinf(targets.weights), 1, targets.weights)
-    return weights, 0.5 * weights @ spreads
+    return weights, 0.5 * float(np.dot(weights, spreads))
+
+
+def slack_for_extremes(targets: Targets, points: Nodes) -> Array:
+    """A share of the first miss, for each limit that no positive density reaches, such as a zero probability.
+
+    Without it the C-steps would never stop, and would wreck the fit.
+    """
+    reading = points.reading
+    least, most = (reading.values + pick(reading.centred, axis=1) for pick in (np.min, np.max))
+    rounding = 1e-9 * reading.deviations
+    is_extreme = (targets.upper <= least + rounding) | (targets.lower >= most - rounding)
+    return _SLACK * is_extreme * np.abs(targets.misses(reading.values))
 
 
 @dataclass
@@ -46,6 +57,7 @@ class Pass:
     targets: Targets
     weights: Array
     unit_cost: float
+    slack: Array
     kind: type[Radial]
     points_per_map: float
     rng: np.random.Generator
@@ -55,7 +67,8 @@ class Pass:
     @property
     def misses(self) -> Array:
         """Zero for an inequality that holds, which so drops out of the cost: section 1.3.4."""
-        return self.targets.misses(self.points.reading.values)
+        misses = self.targets.misses(self.points.reading.values)
+        return misses - np.clip(misses, -self.slack, self.slack)
 
     @property
     def cost(self) -> float:
@@ -74,8 +87,12 @@ class Pass:
         if curvature > 0:
             self._apply(candidate, np.clip(-pulls @ response / curvature, -_C_CAP, _C_CAP))
 
-    def l_step(self) -> None:
-        """A Newton step on the likelihood with two maps, along the cost's level set if it would rise."""
+    def l_step(self, share_left: float) -> None:
+        """A Newton step on the likelihood with two maps, along the cost's level set if it would rise.
+
+        That holds the cost only to first order, so the cap closes as the pass ends and the C-steps catch up.
+        """
+        cap = _L_CAP * min(1, 4 * share_left) ** 2 if len(self.weights) else _L_CAP
         candidates = [
             self._map_at_datum(),
             self._map_at_datum() if self.pilot is not None else self._map_at_draw(),
@@ -89,8 +106,8 @@ class Pass:
                 direction = cost_gradient[::-1] * [1, -1] / np.abs(cost_gradient).max()
         curvature = second @ direction**2
         if curvature < 0:
-            strengths = -(first @ direction) / curvature * direction / 2  # halved: the two maps may overlap
-            strengths *= min(1, _L_CAP / max(np.abs(strengths).max(), 1e-300))
+            strengths = -(first @ direction) / curvature * direction
+            strengths *= min(1, cap / max(np.abs(strengths).max(), 1e-300))
             # One after the other, the maps agree with their sum to first order, and the Jacobian is exact.
             for candidate, strength in zip(candidates, strengths, strict=True):
                 self._apply(candidate, strength)
@@ -107,7 +124,7 @@ class Pass:
         return self._map_at(centre, self.pilot[row] - self.data.log_jacobian[row])
 
     def _map_at_draw(self) -> Radial:
-        centre = self.rng.standard_normal(self.data.y.shape[1])
+        centre = self.rng.standard_normal(self.data.y.shape[1:])
         return self._map_at(centre, normal_logpdf(centre))
 
     def _map_at(self, centre: Array, log_density: Array) -> Radial:

@@ -96,7 +96,7 @@ class FittedFlow(Density):
         return Expected(float(values[0]), float(errors[0]))
 
     def _measure(self, constraints: list[Any]) -> tuple[Array, Array]:
-        """The quantities that the constraints speak of, on the same points at every call; and their errors."""
+        """The quantities that the constraints speak of, and their errors; on the same points every time."""
         statistics = Facts(constraints, self.dimension).statistics
         rng = np.random.default_rng(0)
         with np.errstate(all="ignore"):

@@ -29,7 +29,7 @@ def contours(
     draws = density.rvs(4000 if density.dimension == 2 else 100_000, random_state=0)[:, axes]
     ends = np.quantile(draws, [0.002, 0.998], axis=0)
     ends += 0.15 * np.ptp(ends, axis=0) * [[-1], [1]]
-    counts, *edges = np.histogram2d(*draws.T, _CELLS, ends.T)
+    counts, *edges = np.histogram2d(draws[:, 0], draws[:, 1], _CELLS, ends.T)
     grid = np.stack(np.meshgrid(*((edge[1:] + edge[:-1]) / 2 for edge in edges), indexing="ij"), axis=-1)
     heights = density.pdf(grid[..., axes]) if density.dimension == 2 else ndimage.gaussian_filter(counts, 1.5)
     ordered = np.sort(heights, axis=None)[::-1]
@@ -59,6 +59,12 @@ def history(record: History, ax: Any) -> Any:
     ax.set_ylabel("mean log-likelihood", color="C0")
     if np.any(record.cost > 0):
         twin = ax.twinx()
-        twin.semilogy(np.where(record.cost > 0, record.cost, np.nan), color="C1", marker=marker, linewidth=1)
+        twin.semilogy(
+            np.where(record.cost > 0, record.cost, np.nan),
+            color="C1",
+            marker=marker,
+            linewidth=0.7,
+            alpha=0.5,
+        )
         twin.set_ylabel("cost", color="C1")
     return ax

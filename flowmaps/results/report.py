@@ -1,5 +1,6 @@
 """The report of a fit, from the measurement that it made on fresh points."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from flowmaps.envelopes import worst_ratio
 from flowmaps.integration.gauge import Nodes
 from flowmaps.problem import Outcome
 from flowmaps.results.base import FittedFlow
+from flowmaps.targets import MissedConstraintWarning
 
 
 def report(density: FittedFlow, facts: Facts, outcome: Outcome) -> Report:
@@ -36,10 +38,23 @@ def report(density: FittedFlow, facts: Facts, outcome: Outcome) -> Report:
     )
     details["integration_points"] = estimate.count
     if facts.envelopes:
-        x = estimate.nodes.gauge.x[estimate.nodes.reading.probabilities > 1e-7]
-        pdf = density.pdf(x).ravel()
-        details["density_bound_ratio"] = max(worst_ratio(envelope, x, pdf) for envelope in facts.envelopes)
+        details["density_bound_ratio"] = _check_bounds_pointwise(density, facts, estimate.nodes)
     return Report(Audit(1.0, 0.0, findings).entries(view, facts, pulls), details)
+
+
+def _check_bounds_pointwise(density: FittedFlow, facts: Facts, nodes: Nodes) -> float:
+    """The largest factor by which the density passes a bound, with a warning where that is plain to see."""
+    x = nodes.gauge.x[nodes.reading.probabilities > 1e-7]
+    ratios = [worst_ratio(envelope, x, density.pdf(x).ravel()) for envelope in facts.envelopes]
+    for envelope, ratio in zip(facts.envelopes, ratios, strict=True):
+        if ratio > 1.05 and envelope.weight is None:
+            warnings.warn(
+                f"a flow meets {envelope.source!r} on average over small cells, and in places passes it by a "
+                f"factor of {ratio:.3g}; episplines.fit meets it at every point",
+                MissedConstraintWarning,
+                stacklevel=4,
+            )
+    return max(ratios)
 
 
 @dataclass(frozen=True)
