@@ -17,7 +17,7 @@ from episplines.estimation.pilot.mixtures import grow_mixtures
 from episplines.inputs import Array
 
 MIXTURE_SIZE = 6  # on fewer observations a mixture only puts a peak on each
-CAUTION = 1.5  # how far the parametric averages lean toward wider densities
+CAUTION = 1.6  # how far the parametric averages lean toward wider densities
 
 
 @dataclass(frozen=True, eq=False)

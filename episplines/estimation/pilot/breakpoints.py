@@ -24,7 +24,7 @@ def breakpoints_for(curve: Curve, grid: Grid, size: float, points: Array, width:
     kinks *= (x > curve.ends[0]) & (x < curve.ends[1])
     loss = size * masses * (kinks * (widths / curve.unit) ** 3 / 1100) ** 2
     spacing = widths * (CELL_LOSS / (loss + 1e-100)) ** (1 / 9)
-    spacing = np.maximum(np.minimum(spacing, (width + np.abs(x - curve.centre)) / 2), widths)
+    spacing = np.maximum(np.minimum(spacing, (width + np.abs(x - curve.centre)) / 2), widths / 2)
     within = (x > lower) & (x < upper)
     anchors = np.concatenate([[lower], x[within], [upper]])
     spacing = np.concatenate([[upper - lower], spacing[within], [upper - lower]])

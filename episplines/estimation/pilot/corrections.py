@@ -56,12 +56,14 @@ def fit_corrections(start: Array, log_prior: float, likelihood: Likelihood, fact
     # a peak. They slow to a halt in the far tails, and leave the form of those alone.
     beyond = np.minimum(masses.cumsum(), masses[::-1].cumsum()[::-1])
     pace = np.exp(start / 2) * grid.open_widths * beyond / (beyond + 0.1 / likelihood.size**0.5)
-    numbers, waves = _waves((pace.cumsum() - pace / 2) / pace.sum(), likelihood.size, bool(facts.periods))
+    t = (pace.cumsum() - pace / 2) / pace.sum()
+    way = 1 if masses @ t < 0.5 else -1  # so that mirroring the data mirrors the fit
+    numbers, waves = _waves(0.5 + way * (t - 0.5), likelihood.size, bool(facts.periods))
     heights, corners, log_priors = SPECTRA.T
     amplitudes = heights[:, None] * (1 + (numbers / corners[:, None]) ** 2) ** -DECAY
     tails = TAIL_SPREAD * _tail_powers(masses, likelihood)[np.isinf([facts.lower[0], facts.upper[0]])]
     amplitudes = np.hstack([amplitudes, np.ones((len(heights), len(tails)))])
-    corrections = Corrections(start, np.vstack([waves, tails]), amplitudes)
+    corrections = Corrections(start, np.vstack([waves, tails[::way]]), amplitudes)
     return approximate(corrections, np.zeros_like(amplitudes), log_prior + log_priors, likelihood, reach=3)
 
 

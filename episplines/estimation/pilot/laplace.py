@@ -12,6 +12,8 @@ from episplines.estimation.pilot.likelihood import Likelihood
 from episplines.inputs import Array
 
 TOLERANCE = 0.15  # in log-likelihood, well below what the data can tell apart
+MAX_STEPS = 50
+FAR_OFF = 2.0  # past the usual number of steps, only a candidate with this much to gain goes on
 HOPELESS = 8.0  # a candidate that cannot come this near the leader's log posterior stops climbing
 
 Evaluation = tuple[Array, Callable[[], Array]]
@@ -69,7 +71,8 @@ def approximate(
     modes, steps, peaks = start.copy(), np.zeros_like(start), np.full(count, -np.inf)
     precisions, masses = np.empty((count, size, size)), np.empty((count, len(likelihood.counts)))
     gains, rows = np.zeros(count), np.arange(count)
-    for _ in range(min(int(2 * np.log(50 + likelihood.size)), 25)):  # large samples need more digits
+    usual_steps = min(2 * np.log(50 + likelihood.size), 25)  # large samples need more digits
+    for taken in range(1, MAX_STEPS):
         trial = modes[rows] + steps[rows]
         log_shapes, scores = evaluate(candidates, trial, rows, likelihood.grid.steps)
         value, trial_masses = likelihood.weigh(log_shapes)
@@ -88,7 +91,8 @@ def approximate(
         gains[rows] = np.vecdot(step, gradient) / 2
         steps[rows] = step * (reach / np.abs(step).max(axis=1, keepdims=True, initial=reach))
         standings = peaks + log_priors
-        rows = ((gains > TOLERANCE) & (standings + 4 * gains > standings.max() - HOPELESS)).nonzero()[0]
+        tolerance = TOLERANCE if taken < usual_steps else FAR_OFF + likelihood.size / 100
+        rows = ((gains > tolerance) & (standings + 4 * gains > standings.max() - HOPELESS)).nonzero()[0]
         if not len(rows):
             break
     close = gains <= TOLERANCE  # there the last step is safe to take unchecked
