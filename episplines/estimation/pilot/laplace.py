@@ -12,6 +12,7 @@ from episplines.estimation.pilot.likelihood import Likelihood
 from episplines.inputs import Array
 
 TOLERANCE = 0.15  # in log-likelihood, well below what the data can tell apart
+OPTIMISM = 3.0  # it is taken to gain at most this many times what its next step promises
 MAX_STEPS = 50
 FAR_OFF = 2.0  # past the usual number of steps, only a candidate with this much to gain goes on
 HOPELESS = 8.0  # a candidate that cannot come this near the leader's log posterior stops climbing
@@ -61,9 +62,17 @@ def evaluate(candidates: Candidates, parameters: Array, rows: Array, steps: Arra
 
 
 def approximate(
-    candidates: Candidates, start: Array, log_priors: Array, likelihood: Likelihood, reach: float
+    candidates: Candidates,
+    start: Array,
+    log_priors: Array,
+    likelihood: Likelihood,
+    reach: float,
+    floor: float = -np.inf,
 ) -> Posterior:
-    """Climb to every candidate's mode by Fisher scoring, in steps of at most `reach` in a parameter."""
+    """Climb to every candidate's mode by Fisher scoring, in steps of at most `reach` in a parameter.
+
+    A candidate stops early once its log posterior has no prospect of reaching `floor`.
+    """
     start = np.hstack([start, np.zeros((len(start), len(likelihood.grid.steps)))])
     count, size = start.shape
     identity = np.eye(size)
@@ -92,7 +101,9 @@ def approximate(
         steps[rows] = step * (reach / np.abs(step).max(axis=1, keepdims=True, initial=reach))
         standings = peaks + log_priors
         tolerance = TOLERANCE if taken < usual_steps else FAR_OFF + likelihood.size / 100
-        rows = ((gains > tolerance) & (standings + 4 * gains > standings.max() - HOPELESS)).nonzero()[0]
+        rows = (
+            (gains > tolerance) & (standings + OPTIMISM * gains > max(standings.max() - HOPELESS, floor))
+        ).nonzero()[0]
         if not len(rows):
             break
     close = gains <= TOLERANCE  # there the last step is safe to take unchecked

@@ -95,13 +95,15 @@ def grow_mixtures(
     single = np.zeros((3, 1))
     record = rival_evidence
     additions, unexplained = bumps.additions(single, rival_masses)
+    # With no peak to explain, a mixture that trails the rival is not worth finishing.
+    floor = rival_evidence + np.log(likelihood.size) if unexplained < UNEXPLAINED else -np.inf
     starts = [single] if coordinate.name == "angle" else [*_splits(single), *additions]
     most = FEW_COMPONENTS if likelihood.is_costly else MAX_COMPONENTS
     for components in range(starts[0].shape[1], most + 1):
         mixtures = Mixtures(coordinate, components)
         log_priors = np.full(len(starts), LOG_PRIOR + LOG_PRIOR_STEP * (components - 2))
         posterior = approximate(
-            mixtures, mixtures.standard(np.array(starts)), log_priors, likelihood, reach=1
+            mixtures, mixtures.standard(np.array(starts)), log_priors, likelihood, reach=1, floor=floor
         )
         evidence = posterior.log_evidence + mixtures.log_labellings(posterior)
         leader = evidence.argmax()
