@@ -45,7 +45,8 @@ class Branch:
 def fit_branches(points: Array, likelihood: Likelihood, facts: Facts) -> tuple[list[Branch], Array]:
     """The branches that matter for a sample at the sorted `points`, and their posterior probabilities."""
     coordinates, hints = coordinates_for(points, likelihood, facts), Hints.of(likelihood.grid, facts)
-    families = Average.of([fit_families(coordinates, likelihood)], hints, CAUTION)
+    caution = min(CAUTION, likelihood.size / 6)  # on a handful of values it would rule the width
+    families = Average.of([fit_families(coordinates, likelihood)], hints, caution)
     branches = [Branch.growing_from(families, likelihood, facts)]
     # Mixtures live in x, and in the coordinate that takes every stated bound to infinity.
     stated = [coordinate for coordinate in coordinates.values() if not coordinate.log_prior]
@@ -57,5 +58,5 @@ def fit_branches(points: Array, likelihood: Likelihood, facts: Facts) -> tuple[l
         for posterior in grow_mixtures(coordinate, likelihood, *rival)
     ]
     if any(posterior.log_evidence.max() > families.log_evidence - NEGLIGIBLE for posterior in mixtures):
-        branches.append(Branch.growing_from(Average.of(mixtures, hints, CAUTION), likelihood, facts))
+        branches.append(Branch.growing_from(Average.of(mixtures, hints, caution), likelihood, facts))
     return branches, shares(np.array([branch.corrected.log_evidence for branch in branches]))

@@ -13,7 +13,8 @@ from episplines.estimation.pilot.laplace import Evaluation, Posterior, approxima
 from episplines.estimation.pilot.likelihood import Likelihood
 from episplines.inputs import Array
 
-FEW_COMPONENTS, MANY_COMPONENTS, MAX_COMPONENTS = 6, 10, 24
+MAX_COMPONENTS, FEW_COMPONENTS = 24, 6  # the second limit holds where each step is costly
+MANY_COMPONENTS = 10
 BLATANT = 0.005  # past many components, the log-likelihood that a bump must promise for each observation
 LOG_PRIOR, LOG_PRIOR_STEP = -0.7, -0.5  # of two components, and of each one more
 # The priors of a component's mean, log deviation and log weight are sinh of a normal, times these.
