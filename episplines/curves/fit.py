@@ -70,8 +70,10 @@ def fit_curve(
             return min(filter(None, found), key=lambda result: result[0])[1]
     needs = [*map(repr, facts.constraints), *["passing through the points"] * (loss == "exact")]
     raise InfeasibleError(
-        f"no spline of order {order} on this mesh allows {names(needs, str)}; drop a shape, or use a finer mesh"
-        + " or a loss that lets the curve miss the points" * (loss == "exact"),
+        f"no spline of order {order} on this mesh allows {names(needs, str)}; "
+        "drop a shape, or use a finer mesh"
+        + " or a loss that lets the curve miss the points"
+        * (loss == "exact"),
         facts.constraints,
     )
 
@@ -113,7 +115,7 @@ def _read_data(x: Any, y: Any, weights: Any, loss: str) -> tuple[Array, Array, A
 
 
 def _domains(points: Array, facts: Facts, order: Any, mesh: Any, exact: bool) -> Iterator[Domain]:
-    """The basis to fit on; to interpolate on an automatic mesh, then finer ones while they are small enough."""
+    """The basis to fit on, and for an interpolant on an automatic mesh, ever finer ones."""
     dimension, jumps = points.shape[1], [jump.at for jump in facts.jumps]
     given = list(mesh) if isinstance(mesh, list | tuple) else [mesh] * dimension
     if len(given) != dimension:

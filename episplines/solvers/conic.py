@@ -14,7 +14,7 @@ _MARGIN = 5e-8
 """How far inside each cone a solver aims, so that its tolerance leaves the block semidefinite."""
 _FEW_ROWS = 150
 _SCALING = 0.3
-"""The power of the Hessian's diagonal that rescales the variables: 0.5 would suit the cost, and 0 the cones."""
+"""The power of the Hessian's diagonal that rescales the variables: 0.5 suits the cost, and 0 the cones."""
 
 
 def solve_with_cones(
@@ -87,7 +87,7 @@ def _excess(step: Step, change: Array) -> Array:
 
 
 def _shrinkage(lower: Array, upper: Array) -> Array:
-    """A factor for each row that brings a distant limit near, since solvers measure their errors by the largest."""
+    """A factor for each row that brings a distant limit near: solvers measure errors by the largest."""
     limits = np.abs([lower, upper])
     return 30 / np.max(limits, axis=0, where=np.isfinite(limits), initial=30)
 

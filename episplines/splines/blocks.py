@@ -31,7 +31,7 @@ class Bounds(NamedTuple):
 
 
 def stacked(bounds: Sequence[Bounds], size: int) -> tuple[Array, Array, Array]:
-    """Several bounds on `size` parameters as one dense matrix, with a lower and an upper limit for each row."""
+    """Several bounds on `size` parameters as one dense matrix, with each row's lower and upper limit."""
     lower, upper = (
         np.concatenate([[], *(np.broadcast_to(part[end], part.matrix.shape[0]) for part in bounds)])
         for end in (1, 2)

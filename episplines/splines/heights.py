@@ -26,7 +26,7 @@ def floor_conditions(
     degree = max(lines[0].space.order, any(tail for line in lines for tail in line.tails))
     samples = _INSET + (1 - 2 * _INSET) * np.linspace(0, 1, 2 * degree + 3)
     powers = np.arange(degree + 1)
-    bernstein = samples[:, None] ** powers * (1 - samples[:, None]) ** (degree - powers)
+    bernstein: Any = samples[:, None] ** powers * (1 - samples[:, None]) ** (degree - powers)
     bernstein *= [comb(degree, power) for power in powers]
     fit: Any = np.linalg.pinv(bernstein)
     nodes = [axis[:-1, None] + np.diff(axis)[:, None] * samples for axis in edges]

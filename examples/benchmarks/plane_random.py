@@ -279,6 +279,7 @@ if __name__ == "__main__":
     outcomes, seconds, gaps = ({solver: kind() for solver in solvers} for kind in (Counter, list, list))
     for seed in range(count):
         problem, fits = make_problem(seed), {}
+        probes = np.vstack([problem.data, problem.truth.sample(2000, np.random.default_rng(0))])
         for solver in solvers:
             start = time.process_time()
             fits[solver], outcome = attempt(problem, solver)
@@ -287,10 +288,11 @@ if __name__ == "__main__":
             if outcome != "solved":
                 print(f"problem {seed} ({problem.truth.name}), {solver}: {outcome}", flush=True)
             elif fits[None]:
-                heights = [fit.pdf(fits[None].rvs(2000, 0)) for fit in (fits[None], fits[solver])]
+                heights = [fit.pdf(probes) for fit in (fits[None], fits[solver])]
                 gaps[solver].append(np.abs(heights[0] - heights[1]).max() / heights[0].max())
-    for solver in solvers:
-        print(
-            f"{solver or 'default':9} {dict(outcomes[solver])}  median {np.median(seconds[solver]):.2f} s with the check;"
-            f" {np.sum(np.array(gaps[solver]) < 1e-3)} within 1e-3 of the default's peak"
-        )
+        if seed % 25 == 24 or seed == count - 1:
+            print(f"after {seed + 1} problems:")
+            for solver in solvers:
+                near, median = np.sum(np.array(gaps[solver]) < 1e-3), np.median(seconds[solver])
+                line = f"{dict(outcomes[solver])}, {near} within 1e-3 of the default's peak"
+                print(f"  {solver or 'default':9} {line}; median {median:.2f} s with the check", flush=True)

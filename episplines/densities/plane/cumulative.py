@@ -15,7 +15,7 @@ _NODES = 9
 class JointCumulative:
     """P(X <= x), from a table of the density's integral along the second axis of the spline's frame.
 
-    By Green's theorem a box's mass is the integral of that table along its two edges that cross the first axis.
+    By Green's theorem, a box's mass is the integral of that table along two of its edges.
     """
 
     def __init__(self, panels: Panels) -> None:

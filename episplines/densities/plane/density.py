@@ -207,7 +207,7 @@ class PlaneDensity(Density):
         return np.where(np.abs(bounds - box) < np.ptp(box, axis=0) / 4, bounds, box)
 
     def to_grid(self, x: Any = 101, y: Any = None) -> tuple[Array, Array, Array]:
-        """(x, y, pdf), with pdf[i, j] at (x[i], y[j]). Each axis is given by its values or by their number."""
+        """(x, y, pdf), with pdf[i, j] at (x[i], y[j]). Give each axis as its values, or their number."""
         box = self.extent(1e-4)
         first, second = (
             as_floats(axis, "a grid's axis").ravel()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ _NEGLIGIBLE = 1e-15
 
 @dataclass(frozen=True, eq=False)
 class Panels:
-    """Chooses panels, in the spline's frame, for the density and `integrands` that bend on the lines `kinks`."""
+    """Chooses panels in the spline's frame, for the density and for `integrands` that bend on `kinks`."""
 
     spline: Surface
     is_log: bool
@@ -130,7 +131,7 @@ class Panels:
             points = self.spline.basis.frame.to_user(grid_points((u, v)))
             allowed = self.area.allows(points).reshape(allowed.shape)
 
-        def by_node(by_panel: Array) -> Array:
+        def by_node(by_panel: Any) -> Array:
             return by_panel.repeat(count, axis=0).repeat(count, axis=1)
 
         touched = by_node(self.touched(edges)) if len(self.lines) else True

@@ -11,7 +11,7 @@ from episplines.errors import InputError
 
 
 def collect(constraints: Any) -> Facts:
-    """The checked facts. One peak is stated as a convex -log density, which is what the blocks can certify."""
+    """The checked facts. One peak is stated as a convex -log density, which the blocks can certify."""
     facts = Facts.collect(constraints, 2)
     facts.refuse(
         *(facts.jumps, facts.tails, facts.families, facts.lattices, facts.periods),
@@ -53,7 +53,7 @@ def _check_holes(facts: Facts, shapes: list[Any]) -> None:
 
 def _check_tail(facts: Facts, floors: list[records.Envelope], axis: int, side: int) -> None:
     add = f"Support({('lower', 'upper')[side]}=..., axis={axis})"
-    endless = f"the density would have to go on for ever along axis {axis} and have no finite mass; add {add} or on="
+    endless = f"the density would go on for ever along axis {axis} and have no finite mass; add {add} or on="
 
     def reaches(shape: Any) -> bool:
         lower, upper = _span(shape.region, facts)

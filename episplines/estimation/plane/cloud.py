@@ -94,7 +94,7 @@ class Cloud:
         return Cloud(points, (self.counts / copies)[source])
 
     def binned(self) -> Cloud:
-        """A few thousand centres of mass in place of more points, on cells that are narrow where they crowd."""
+        """A few thousand centres of mass in place of more points, on cells that narrow as they crowd."""
         if len(self.points) <= _BINNED_FROM:
             return self
         stride = len(self.points) // 20_000 + 1

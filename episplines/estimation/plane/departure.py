@@ -85,7 +85,7 @@ class Departure:
         return self._penalty(form / slack, centre)
 
     def _moves(self, centre: Array) -> Array:
-        """To first order, the changes in the coefficients that slide the density within its mesh's closed sides."""
+        """To first order, the changes in the coefficients that slide the density within its bounds."""
         spline, u, moves = Surface(self.basis, centre), self.points, []
         level = -1 if self.link.is_log else spline.in_frame(u)
         for axis, line in enumerate(self.basis.lines):

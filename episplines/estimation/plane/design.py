@@ -33,7 +33,7 @@ class ProductDesign(Design):
         return sum(terms[1:], terms[0])
 
     @cached_property
-    def matrix(self) -> Any:  # type: ignore[override]
+    def matrix(self) -> Any:
         """The same as one sparse matrix."""
         return self._rows(self.rule.points) @ self.basis.lift
 

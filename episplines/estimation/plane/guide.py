@@ -16,7 +16,7 @@ from episplines.inputs import Array
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """A roughly normalised `logpdf` of (m, 2) points, a `cloud` that shows where it lives, and its robust moments.
+    """A roughly normalised `logpdf`, a `cloud` that shows where it lives, and its robust moments.
 
     `freedom` is about how many parameters were fitted to make it, and `smoothing` its best surface's weight.
     """

@@ -16,7 +16,7 @@ _DEEPEST = 40.0
 
 
 def imitate(layout: Layout, domain: list[Rows]) -> tuple[Array, Array]:
-    """Parameters within `domain` whose density is near the guide, and the size of a notable change in each."""
+    """Parameters within `domain` that imitate the guide, and the size of a notable change in each."""
     basis, area = layout.basis, layout.area
     edges = basis.meshes[0].breakpoints, basis.meshes[1].breakpoints
     rule = product_rule(edges, basis.lines[0].space.order + 2, NO_LINES, lambda u: np.ones(len(u), bool))

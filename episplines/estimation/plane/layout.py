@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from episplines.constraints import records
 from episplines.constraints.facts import Facts
 from episplines.cubature import NO_LINES, Pair, grid_points
 from episplines.densities.plane.area import Area
@@ -17,7 +18,9 @@ from episplines.estimation.options import Options
 from episplines.estimation.plane import meshing
 from episplines.estimation.plane.cloud import whitening
 from episplines.estimation.plane.guide import Guide
+from episplines.estimation.plane.tails import tail_kind
 from episplines.inputs import Array, as_count
+from episplines.quadrature import subdivide
 from episplines.splines.frame import Frame
 from episplines.splines.mesh import Mesh
 from episplines.splines.plane import PlaneBasis, Tails
@@ -85,11 +88,11 @@ class Layout:
 
     @cached_property
     def frame(self) -> Frame:
-        """Standard scores, sheared to follow the data unless a fact or the user's mesh is tied to the axes."""
+        """Standard scores, sheared to follow the data unless a fact or a given mesh needs the axes."""
         facts, centre = self.facts, self.guide.mean.copy()
         for symmetry in facts.symmetries:
             centre[list(symmetry.axes)] = symmetry.centre[list(symmetry.axes)]
-        regions = [shape.region for shape in (*facts.derivatives, *facts.envelopes)]
+        regions = _regions(facts)
         upright = (
             self.options.mesh is not None
             or any(len(symmetry.axes) == 1 for symmetry in facts.symmetries)
@@ -116,7 +119,7 @@ class Layout:
         if self._given[0] and self.options.smoothing is not None:
             spans = np.array([(u.min(), u.max()) for u in self._seen])
             ends = np.where(np.isfinite(self._bounds), self._bounds, spans)
-            return [np.linspace(*ends[axis], cells + 1) for axis, cells in enumerate(self._given)]
+            return [subdivide(ends[axis], cells) for axis, cells in enumerate(self._given)]
         return self._adapted()
 
     def _from_user(self, axis: int, mesh: Mesh) -> Array:
@@ -175,7 +178,7 @@ class Layout:
     def _kinks(self) -> Array:
         """The lines on which some fact changes, in the frame."""
         facts = self.facts
-        regions = [shape.region for shape in (*facts.derivatives, *facts.envelopes)]
+        regions = _regions(facts)
         corners = [
             *(end for box in regions for end in (box.lower, box.upper)),
             *(peak.mode for peak in facts.peaks),
@@ -240,31 +243,14 @@ class Layout:
             not self.link.is_log
         ):  # a convex density must fall at least as fast as its tails, all along their edges
             lengths *= 2 if any(bound.order == 2 for bound in self.facts.derivatives) else 1 / 3
+        bare = self.options.mesh is not None or self.options.smoothing is not None or not self.has_data
+        kind = tail_kind(self.facts, self.frame, self.order, bare) if self.link.is_log else "decay"
         left, right = (
-            Tail(self._tail_kind, float(length)) if is_open else None
+            Tail(kind, float(length)) if is_open else None
             for is_open, length in zip(open_ends, lengths, strict=True)
         )
         return left, right
 
-    @cached_property
-    def _tail_kind(self) -> str:
-        """Linear, the heaviest that is log-concave, unless a fact or the lack of data asks for a normal's."""
-        facts = self.facts
-        if not self.link.is_log:
-            return "decay"
-        curved = [bound for bound in facts.derivatives if bound.order == 2 and bound.weight is None]
-        if any(bound.lower > 0 for bound in curved):
-            return "quadratic"
-        sloped = [bound for bound in facts.derivatives if bound.order == 1 and not bound.is_sign]
-        if self.order in (0, 1) or sloped or any(bound.upper < np.inf for bound in curved):
-            return "linear"
-        ceilings = [envelope for envelope in facts.envelopes if not (envelope.constant or envelope.is_floor)]
-        bare = self.options.mesh is not None or self.options.smoothing is not None or not self.has_data
-        return "quadratic" if bare or ceilings or self._grows_fast() else "linear"
 
-    def _grows_fast(self) -> bool:
-        """Whether some constrained function outgrows every polynomial, so that a linear tail might not tame it."""
-        far = np.array([-1e4, 0, 1e4])
-        points = np.clip(self.frame.to_user(grid_points((far, far))), self.area.lower, self.area.upper)
-        sizes = (np.abs(bound.function(points)) for bound in self.facts.statistics if bound.function)
-        return any(np.any(size > 1e40 * (1 + size[4])) for size in sizes)
+def _regions(facts: Facts) -> list[records.Box]:
+    return [bound.region for bound in facts.derivatives] + [envelope.region for envelope in facts.envelopes]

@@ -18,12 +18,12 @@ _SPLINE_LOSS = 21
 
 def near_bounds(area: Area, mean: Array, covariance: Array) -> Array:
     """Which of the lower and upper bounds lie near enough to shape the density: (2, 2)."""
-    return np.abs([area.lower, area.upper] - mean) < _NEAR * np.sqrt(np.diag(covariance))
+    return np.abs(np.array([area.lower, area.upper]) - mean) < _NEAR * np.sqrt(np.diag(covariance))
 
 
 def choose_lead(area: Area, mean: Array, covariance: Array) -> int | None:
     """The axis that a mesh should keep while the other is sheared; None to keep both, along their bounds."""
-    bounded = near_bounds(area, mean, covariance).any(axis=0)
+    bounded = np.logical_or(*near_bounds(area, mean, covariance))
     if not bounded.all():
         return int(bounded[1])
     return 0 if abs(covariance[0, 1]) > _THIN * np.prod(np.sqrt(np.diag(covariance))) else None
@@ -32,12 +32,17 @@ def choose_lead(area: Area, mean: Array, covariance: Array) -> int | None:
 def graded(ends: Array, cells: int, u: Array, counts: Array) -> Array:
     """Breakpoints between `ends` that spread out with the distance from 0, and close up where `u` crowds."""
     even = np.linspace(0, 1, 200)
-    marks = 1.5 * np.sinh(np.linspace(*np.arcsinh(ends / 1.5), len(even)))
+    marks = _spreading(ends, len(even))
     shares, size = np.linspace(0, 1, 4 * cells + 1), counts.sum()
     crowd = np.clip(np.quantile(u, shares, weights=counts, method="inverted_cdf"), *ends)
     at = np.union1d(marks, crowd)
     position = np.interp(at, marks, even) + 0.5 * size / (size + 200) * np.interp(at, crowd, shares)
     return _evenly(at, position, cells, ends)
+
+
+def _spreading(ends: Array, count: int) -> Array:
+    low, high = np.arcsinh(ends / 1.5)
+    return 1.5 * np.sinh(np.linspace(low, high, count))
 
 
 def _evenly(at: Array, position: Array, cells: int, ends: Array) -> Array:
@@ -73,15 +78,13 @@ def roughness(values: Array, masses: Array) -> Array:
 
 
 def cells_for(rough: Array, divergence: float) -> float:
-    """How many cells bring a cubic spline within `divergence`: each one's error goes as its width to the ninth."""
+    """How many cells bring a cubic spline within `divergence`. Each one's error goes as width^9."""
     return float((rough.sum() ** 9 / (2 * divergence)) ** (1 / 8))
 
 
 def redistributed(edges: Array, rough: Array, share: float, cells: int, ends: Array) -> Array:
     """`cells` cells between `ends`: a `share` of them placed by roughness, the rest by distance from 0."""
-    at = np.union1d(np.clip(edges, *ends), 1.5 * np.sinh(np.linspace(*np.arcsinh(ends / 1.5), 100)))
+    at = np.union1d(np.clip(edges, *ends), _spreading(ends, 100))
     parts = np.interp(at, edges, np.append(0, np.cumsum(rough))), np.arcsinh(at / 1.5)
-    position = sum(
-        weight * part / (np.ptp(part) or 1) for weight, part in zip((share, 1 - share), parts, strict=True)
-    )
+    position = np.array([share, 1 - share]) @ [part / (np.ptp(part) or 1) for part in parts]
     return _evenly(at, position, cells, ends)

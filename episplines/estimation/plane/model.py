@@ -27,12 +27,12 @@ from episplines.estimation.program import Program
 from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend, DefaultBackend
-from episplines.solvers.problem import Region
+from episplines.solvers.problem import Outcome, Region
 from episplines.splines.plane import FIRST_VERSION, PlaneBasis
 
 DEFAULT_ORDER = 3
 _FAR_MISS = 1.2
-"""A statistic that misses the pilot by more than this (see `misses`) calls for a guide made from the facts."""
+"""A statistic that the pilot `misses` by more than this calls for a guide made from the facts."""
 
 
 class PlaneModel:
@@ -97,8 +97,8 @@ class PlaneModel:
         if not guide:
             refuse_if_proven(self.facts, np.array([[-1.0, -1.0], [1.0, 1.0]]))
             raise InputError(
-                "the facts fix no scale (or no location) for the density; add data, or on each axis facts such "
-                "as a Mean and a Variance, two Quantiles, or a Support with both ends"
+                "the facts fix no scale (or no location) for the density; add data, or on each axis facts "
+                "such as a Mean and a Variance, two Quantiles, or a Support with both ends"
             )
         return guide
 
@@ -120,7 +120,8 @@ class PlaneModel:
         lost = self.cloud.points[~layout.area.allows(self.cloud.points)]
         if len(lost):
             raise InputError(
-                f"the observation {tuple(lost[0].tolist())} lies outside the mesh, where a fit with smoothing=0 is zero"
+                f"the observation {tuple(lost[0].tolist())} lies outside the mesh, "
+                "where a fit with smoothing=0 is zero"
             )
         return Attempt(layout, self.cloud, self.options.smoothing)
 
@@ -194,6 +195,8 @@ class PlaneModel:
             "steps": result.solution.steps,
             **self.notes,
         }
+        if result.solution.outcome is not Outcome.SOLVED:
+            details["optimum"] = f"not confirmed: the solver {result.solution.outcome.value}"
         density.report = Report(result.audit.entries(density, self.facts, multipliers), details)
         self._weigh_evidence(density, multipliers)
         return density
@@ -215,7 +218,7 @@ class PlaneModel:
         return details
 
     def _weigh_evidence(self, density: PlaneDensity, multipliers: Mapping[records.Fact, float]) -> None:
-        """Warn if the data reject a constraint. Nothing is refitted unless the pilot already beats the fit."""
+        """Warn if the data reject a constraint. Nothing is refitted unless the pilot beats the fit."""
         if not self.cloud or not (self.facts.symmetries or any(fact.weight is None for fact in multipliers)):
             return
         cloud, automatic = self._summary, Options(None, None, None, None)

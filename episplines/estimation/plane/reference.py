@@ -38,7 +38,7 @@ def _frame(numbers: Array) -> Frame:
 
 
 def misses(facts: Facts, points: Array, shares: Array, lenient: bool) -> list[float]:
-    """How far each statistic is from its limits, in about its own deviations; unless `lenient`, from their middle."""
+    """How far each statistic is from its limits (unless `lenient`, their middle), in its own deviations."""
     return [
         _miss(bound, points, shares, lenient)
         for bound in facts.statistics[:: len(facts.statistics) // _MOST_STATISTICS + 1]
@@ -62,7 +62,7 @@ def _middle(bound: records.StatisticBound) -> float:
 
 @dataclass(frozen=True, eq=False)
 class _Matcher:
-    """Measures how far a normal is from the facts, and slightly, from those of the five `hints` that are finite."""
+    """Measures how far a normal is from the facts, and from those of the five `hints` that are finite."""
 
     facts: Facts
     hints: Array
@@ -95,7 +95,7 @@ class _Matcher:
         if not len(points):
             points, log_density, weights = numbers[None, :2], np.full(1, np.nan), np.ones(1)
         found = misses(
-            facts, points, weights * np.exp(log_density), lenient=np.isfinite(self.hints[:4]).all()
+            facts, points, weights * np.exp(log_density), lenient=bool(np.isfinite(self.hints[:4]).all())
         )
         found += [
             np.sqrt(np.log1p(weights @ near.term(points, log_density)[0])) for near in facts.divergences
@@ -193,7 +193,7 @@ def reference_guide(facts: Facts, hints: Array) -> Guide | None:
 
 
 def borrow_scale(cloud: Cloud, facts: Facts) -> Array:
-    """Points on a line say where the density is, but only the facts can say how wide: a step for each axis."""
+    """Points on a line give the density no width, so the facts must: a step for each axis."""
     seen = as_numbers(*cloud.moments)
     constant = np.isinf(seen[2:4])
     lean = 0.0 if constant.any() else np.sign(seen[4]) * np.log(max(cloud.size, 1)) / 2

@@ -1,4 +1,4 @@
-"""Without smoothing the likelihood may rise for ever, as the density drains from the cells that have no data."""
+"""Without smoothing the likelihood may rise for ever, as the density drains from empty cells."""
 
 import numpy as np
 
@@ -15,8 +15,8 @@ def check_attained(attempt: Attempt, result: Result) -> None:
     advice = "use smoothing='auto' or a smoothing above zero, or fewer cells"
     if not result.passed and (attempt.layout.facts.has_integrals or attempt.layout.facts.envelopes):
         raise InputError(
-            f"without smoothing, no fit was found on this mesh ({result.complaint()}): either the likelihood has "
-            f"no maximum, so {advice}, or the constraints need a finer mesh"
+            f"without smoothing, no fit was found on this mesh ({result.complaint()}): either the likelihood "
+            f"has no maximum, so {advice}, or the constraints need a finer mesh"
         )
     if not result.passed or (attempt.layout.link.is_log and _can_drain(attempt, result)):
         raise InputError(f"without smoothing, the likelihood has no maximum on this mesh; {advice}")

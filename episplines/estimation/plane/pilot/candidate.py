@@ -23,6 +23,6 @@ class Candidate(NamedTuple):
 
     @property
     def score(self) -> float:
-        """Stands in for the log of evidence times prior. Charging the optimism once would overfit, as AIC does."""
+        """Stands in for log(evidence x prior). Charging the optimism once would overfit, as AIC does."""
         stretch = float(self.view.cloud.counts @ self.view.seen[1])
         return self.fitted + stretch - 2 * self.optimism + self.log_prior

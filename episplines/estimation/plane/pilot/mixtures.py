@@ -88,7 +88,7 @@ class Mixtures:
         return _log_sum(self.log_terms(self.distances(features)))
 
     def assign(self, features: Array) -> tuple[Array, Array]:
-        """The points' shares in the components, and their pulls, which fade far out in a Student component."""
+        """The points' shares in the components, and their pulls, which fade far out in a Student t."""
         distances = self.distances(features)
         terms = self.log_terms(distances)
         shares = np.exp(terms - terms.max(axis=1, keepdims=True))

@@ -18,7 +18,7 @@ _OFFSET = 0.2
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Each coordinate as a Box-Cox power of its distance from `poles` (2, 2), which are NaN where there is none."""
+    """Each coordinate as a Box-Cox power of its distance from `poles` (2, 2), which are NaN if absent."""
 
     name: str
     poles: Array
