@@ -50,6 +50,7 @@ LIMITS = {
         [es.LogConcave(), es.Quantile(0.5, 40), es.Quantile(0.6, 41), es.Quantile(0.9, 100)],
         100 - 41 - np.log(4) / np.log(1.25),
     ),
+    "Brascamp and Lieb": ([es.Curvature(at_least=1), es.Variance(2)], 1),
     "a family's variance": ([es.Family("exponential"), es.Mean(1), es.Variance(2)], 1),
 }
 
