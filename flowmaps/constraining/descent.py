@@ -25,14 +25,14 @@ class Stalled(Exception):
 
 @dataclass
 class Descent:
-    """The C-steps so far, for a sample of the given `size`: their stacks, and the cost that each left.
+    """The C-steps so far: their stacks, and the cost that each left.
 
-    `tilt` adds up each statistic's pull over the steps. It lets an inequality let go, sets how far a soft
-    constraint may miss, and gives the multipliers.
+    `tilt` adds up each statistic's pull over the steps. It lets an inequality let go, and gives the
+    multipliers. A soft statistic rests `give` times its tilt short of its limit; a hard one has no give.
     """
 
     targets: Targets
-    size: float
+    give: Array
     tilt: Array
     stacks: list[Stack] = field(default_factory=list)
     costs: list[float] = field(default_factory=list)
@@ -45,9 +45,9 @@ class Descent:
     def maps(self) -> list[Map]:
         return [step for stack in self.stacks for step in stack.maps]
 
-    def residuals(self, values: Array, deviations: Array, tilt: Array) -> Array:
+    def residuals(self, values: Array, tilt: Array) -> Array:
         """How far each statistic is from where it should rest: on its limit, if it is being pulled."""
-        relaxed = values + self.size / self.targets.weights * deviations**2 * tilt
+        relaxed = values + self.give * tilt
         pulled_to = np.where(tilt > 0, self.targets.lower, self.targets.upper)
         return np.where(tilt == 0, self.targets.misses(relaxed), relaxed - pulled_to)
 
@@ -57,7 +57,7 @@ class Descent:
         offset = estimate.values - nodes.reading.values  # the error of these nodes, which short steps keep
         while True:
             values = nodes.reading.values + offset
-            residuals = self.residuals(values, nodes.reading.deviations, self.tilt)
+            residuals = self.residuals(values, self.tilt)
             if travelled > _LONGEST_TRIP:
                 return nodes, values, False
             if np.all(np.abs(residuals) <= goal):
@@ -68,8 +68,8 @@ class Descent:
             travelled += length
 
     def _step(self, nodes: Nodes, offset: Array, residuals: Array, may_stretch: bool) -> tuple[Nodes, float]:
-        values, deviations = nodes.reading.values + offset, nodes.reading.deviations
-        units = _units(values, deviations, residuals)
+        values = nodes.reading.values + offset
+        units = _units(values, nodes.reading.deviations, residuals)
         before = float(np.linalg.norm(residuals / units))
         # Above two dimensions every layer slows the integration, so a small step amends the last stack.
         amending = self._may_amend and before < _SMALL_MISS
@@ -80,12 +80,12 @@ class Descent:
         if may_stretch and before > _LARGE_MISS:
             model = _linear_if_it_serves(model, nodes, units, residuals / units)
         while self._radius > _SMALLEST_RADIUS:
-            tilt, length = self._best_tilt(model, values, deviations, units, before)
+            tilt, length = self._best_tilt(model, values, units, before)
             change = (tilt - self.tilt) * units
             pulled, predicted = model.pulled(change), model.kernel @ change
             moved = Nodes(nodes.gauge, cloud.carried(pulled.maps))
             reached = moved.reading.values + offset
-            after = float(np.linalg.norm(self.residuals(reached, deviations, tilt) / units))
+            after = float(np.linalg.norm(self.residuals(reached, tilt) / units))
             if amending and not after < 0.7 * before:
                 self._may_amend = False
                 return nodes, 0.0
@@ -109,11 +109,10 @@ class Descent:
         self._steps, self._slow_steps = self._steps + 1, self._slow_steps + 1 if is_slow else 0
 
     def _best_tilt(
-        self, model: Linearisation, values: Array, deviations: Array, units: Array, miss: float
+        self, model: Linearisation, values: Array, units: Array, miss: float
     ) -> tuple[Array, float]:
         """The new total tilt, with the least Levenberg-Marquardt damping that keeps the step small."""
-        kernel = model.kernel
-        give = self.size / self.targets.weights * (deviations / units) ** 2
+        kernel, give = model.kernel, self.give / units**2
         # A hard equality never lets go, so its past pull would add nothing but rounding error.
         is_free = (self.targets.lower == self.targets.upper) & (give == 0)
         old = np.where(is_free, 0, self.tilt * units)

@@ -32,9 +32,10 @@ def project(
     `tilt` holds the pulls that earlier steps applied to the first few targets.
     If they fail, `diagnose` has the chance to raise InfeasibleError before a SolverError is raised.
     """
-    descent = Descent(targets, size, np.pad(tilt, (0, len(targets.statistics) - len(tilt))))
     flow, audits, arrived = start, 0, False
     nodes = pilot = pilot_nodes(flow, targets, rng)
+    give = size / targets.weights * pilot.reading.deviations**2  # so that a weight counts as observations
+    descent = Descent(targets, give, np.pad(tilt, (0, len(give) - len(tilt))))
     values = nodes.reading.values
     while True:
         scales = nodes.reading.scales
@@ -71,7 +72,7 @@ def _may_stretch(flow: Flow, targets: Targets) -> bool:
 def _doubts(descent: Descent, estimate: Estimate) -> Array:
     """Each statistic's miss plus two standard errors, as a multiple of what it is allowed."""
     targets, reading = descent.targets, estimate.nodes.reading
-    residuals = np.abs(descent.residuals(estimate.values, reading.deviations, descent.tilt))
+    residuals = np.abs(descent.residuals(estimate.values, descent.tilt))
     excess = targets.excess(estimate.values)
     hard = np.maximum(excess + 2 * estimate.errors, np.minimum(excess, 0) + 3 * estimate.errors)
     # What is pulled must also rest near its limit, or it has been pulled further than it need be.

@@ -67,7 +67,8 @@ def integrate_by_sobol(
 
 def _frames(pilot: Nodes, wanted: Array) -> list[Array]:
     """The axes, which suit sums of functions of a few each; and the directions on which most depends."""
-    urgency = np.minimum(pilot.reading.deviations / np.maximum(wanted[:-1], 1e-300), 1e6) ** 2
+    deviations = pilot.reading.deviations
+    urgency = (deviations / (wanted[:-1] + 1e-6 * deviations + 1e-300)) ** 2
     matrix = np.tensordot(urgency, sensitivities(pilot.cloud.y, pilot.reading), 1)
     axes = np.eye(len(matrix))[np.argsort(-np.diag(matrix))]
     return [axes, np.linalg.eigh(matrix)[1].T[::-1]] if len(matrix) > 2 else [axes]
@@ -98,4 +99,4 @@ class _Blocks:
         return np.std(self.values, axis=0, ddof=1) / np.sqrt(len(self.values))
 
     def shortfall(self, wanted: Array) -> float:
-        return np.max(self.errors / np.maximum(wanted, 1e-300))
+        return np.max(self.errors / (wanted + 1e-6 * self.errors + 1e-300))

@@ -58,7 +58,8 @@ def whitening(data: Cloud, decorrelate: bool = True) -> Affine:
     """
     size, dimension = data.weights.sum(), data.y.shape[1]
     mean = data.weights @ data.y / size
-    scales = np.sqrt(data.weights @ (data.y - mean) ** 2 / max(size - 1, size / 2))
+    ranges = np.ptp(data.y, axis=0)  # divided out first, so that no square overflows
+    scales = ranges * np.sqrt(data.weights @ ((data.y - mean) / ranges) ** 2 / max(size - 1, size / 2))
     z = (data.y - mean) / scales
     correlation = (z.T * data.weights) @ z / max(size - 1, size / 2)
     values, vectors = np.linalg.eigh(correlation)
