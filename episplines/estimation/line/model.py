@@ -286,7 +286,9 @@ class LineModel:
         automatic = self.sample and not self.uses_likelihood
         return {
             "model": "penalised likelihood" if self.uses_likelihood else self.guide.description,
-            "smoothing": float(self.pilot.smoothing) if automatic else self.options.smoothing or 0.0,
+            "smoothing": f"automatic, {self.pilot.degrees_of_freedom:.1f} degrees of freedom"
+            if automatic
+            else self.options.smoothing or 0.0,
             "link": self.link.name,
             "spline": ", ".join([f"order {spline.order} on {spline.mesh.cells} cells", *tails]),
         }
