@@ -115,7 +115,7 @@ class CurveProblem:
     def _in_cvxpy(self, shapes: Shapes) -> tuple[float, Array] | None:
         import cvxpy as cp
 
-        x = cp.Variable(self._rows.shape[1])
+        x: Any = cp.Variable(self._rows.shape[1])
         residuals, count = cp.multiply(self.weights, self._standard[2] - self._rows @ x), len(self.weights)
         if self.loss == "maximum":
             loss, count = cp.norm_inf(residuals), 1
@@ -123,7 +123,7 @@ class CurveProblem:
             tilted = cp.norm1(residuals) / 2 + (self.share - 0.5) * cp.sum(residuals)
             loss = tilted * (2 if self.loss == "absolute" else 1)
         roughness = cp.sum_squares(np.sqrt(self._weight / count) * self._root @ x) if self._weight else 0
-        problem = cp.Problem(cp.Minimize(loss / count + roughness), shapes.in_cvxpy(x))
+        problem: Any = cp.Problem(cp.Minimize(loss / count + roughness), shapes.in_cvxpy(x))
         solver = capable_solver(self.solver, problem)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the shapes of an inaccurate answer are repaired next

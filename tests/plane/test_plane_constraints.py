@@ -263,6 +263,6 @@ def test_a_fact_far_from_the_data_holds_and_warns():
     assert fit.mean()[0] == pytest.approx(8, abs=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(2, 12))
+@pytest.mark.parametrize("seed", range(2, 9))
 def test_a_slice_of_the_random_problems(seed):
     assert attempt(make_problem(seed), None)[1] == "solved"

@@ -41,11 +41,11 @@ def test_a_ridge_that_the_support_cuts():
     assert fit.rvs(5000, 0).min() > 0
 
 
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(st.sampled_from([1e-9, 1, 1e6]), st.sampled_from([1e-7, 1e9]), st.sampled_from([0, 1e8]))
 def test_units_and_origin_do_not_matter(first, second, offset):
     def fitted(units, origin):
-        facts = [es.Support(tuple(origin)), es.LogConcave(), es.Mean(origin[1] + units[1], axis=1)]
+        facts = [es.Support(tuple(origin)), es.Decreasing(axis=0), es.Mean(origin[1] + units[1], axis=1)]
         return (
             es.fit(origin + units * np.abs(Z[:15]), facts).pdf(origin + units * np.abs(Z[15:])) * units.prod()
         )

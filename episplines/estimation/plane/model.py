@@ -31,6 +31,8 @@ from episplines.solvers.problem import Outcome, Region
 from episplines.splines.plane import FIRST_VERSION, PlaneBasis
 
 DEFAULT_ORDER = 3
+_CRAMPED = 5.0
+"""Nats over the whole sample."""
 _FAR_MISS = 1.2
 """A statistic that the pilot `misses` by more than this calls for a guide made from the facts."""
 
@@ -162,6 +164,10 @@ class PlaneModel:
     def search(self, backend: Backend) -> tuple[Attempt, Result]:
         """The first attempt that passes, or else the last, with its result."""
         attempt, result = self.first_attempt, self.first_attempt.run(backend)
+        if result.passed and self._is_cramped(result) and not backend.has_extras:
+            finer = self._attempt(self.guide, 1)
+            if (other := finer.run(backend)).passed:
+                return finer, other
         if not result.passed:
             refuse_if_proven(self.facts, self.guide.cloud.points)
             if not (self.options.is_plain or backend.has_extras):
@@ -169,6 +175,18 @@ class PlaneModel:
                     if (result := attempt.run(backend)).passed:
                         break
         return attempt, result
+
+    def _is_cramped(self, result: Result) -> bool:
+        """Whether the Hessian blocks cost much. On wide cells they ask more than convexity does."""
+        if (
+            not self.has_cones
+            or self.facts.has_integrals
+            or self.options.mesh is not None
+            or self.uses_likelihood
+        ):
+            return False
+        program = result.program
+        return self.size * (result.solution.cost - program.at(program.start).objective) > _CRAMPED
 
     def solve(self, backend: Backend) -> PlaneDensity:
         """The audited density, or the error that explains why there is none."""

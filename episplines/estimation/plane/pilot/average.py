@@ -7,6 +7,7 @@ import numpy as np
 from episplines.densities.plane.area import Area
 from episplines.estimation.plane.cloud import Cloud
 from episplines.estimation.plane.guide import Guide
+from episplines.estimation.plane.meshing import near_bounds
 from episplines.estimation.plane.pilot.candidate import Candidate
 from episplines.estimation.plane.pilot.mixtures import mixture_candidates
 from episplines.estimation.plane.pilot.smooth import smooth_candidate
@@ -25,6 +26,8 @@ def estimate_pilot(cloud: Cloud, area: Area, one_peak: bool) -> Guide:
     views = views_of(cloud, area)
     smooth = {view: smooth_candidate(view) for view in views}
     candidates = [found for found in smooth.values() if found]
+    if near_bounds(area, *views[0].moments).any(axis=0).all():
+        candidates += filter(None, [smooth_candidate(views[0], derivative=2)])
     # Mixtures cost the most, so they grow only in the views that suit a surface best.
     scores = {view: found.score if found else np.inf for view, found in smooth.items()}
     for view in views:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from episplines.estimation.plane.pilot.views import View
 from episplines.inputs import Array
 
+_STRETCH_COST = 0.7
+"""A stretched view can put a spike on a bound, so it must earn its place."""
+
 
 class Candidate(NamedTuple):
     """A fitted model. `logpdf` is normalised on the support, in the coordinates of `view`.
@@ -25,4 +28,10 @@ class Candidate(NamedTuple):
     def score(self) -> float:
         """Stands in for log(evidence x prior). Charging the optimism once would overfit, as AIC does."""
         stretch = float(self.view.cloud.counts @ self.view.seen[1])
-        return self.fitted + stretch - 2 * self.optimism + self.log_prior
+        return (
+            self.fitted
+            + stretch
+            - 2 * self.optimism
+            + self.log_prior
+            - _STRETCH_COST * (self.view.name != "x")
+        )

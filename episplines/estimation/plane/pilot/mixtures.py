@@ -187,7 +187,7 @@ def _mass_within(batch: Mixtures, view: View, frame: Frame) -> Array:
     scales = frame.inverse @ (batch.scatters * factors)[..., [[0, 1], [1, 2]]] @ frame.inverse.T
     first, lean = np.sqrt(scales[..., 0, :1]), scales[..., 0, 1:]
     second = np.sqrt(np.maximum(scales[..., 1, 1:] - (lean / first) ** 2, 1e-14 * scales[..., 1, 1:]))
-    nodes, weights = gauss(np.array([0, 0.15, 0.85, 1]), 4)
+    nodes, weights = gauss(np.array([0, 0.01, 0.15, 0.85, 0.99, 1]), 4)
     total = np.zeros(len(means))
     for box in view.area.boxes():
         ends = stdtr(freedom, (box[:, 0] - means[..., :1]) / first)

@@ -1,9 +1,11 @@
 """Penalised log-splines, averaged over their smoothing weight by Laplace's approximation to the evidence.
 
-The penalty is on third derivatives, so a large weight leaves a normal, cut to the support.
+A large weight on third derivatives leaves a normal, cut to the support. On second derivatives it leaves an
+exponential or a uniform.
 """
 
 from functools import partial
+from math import comb
 
 import numpy as np
 from scipy.linalg import lapack
@@ -90,19 +92,21 @@ class _Likelihood:
         return float(np.trace(lapack.dpotrs(factor, self._scatter)[0]) - self._own.sum() / self.size)
 
 
-def smooth_candidate(view: View) -> Candidate | None:
+def smooth_candidate(view: View, derivative: int = 3) -> Candidate | None:
     """The average over the smoothing weight; None if no surface's mass can be pinned down."""
     likelihood = _Likelihood(view)
-    basis, roughness = likelihood.basis, likelihood.basis.roughness_matrix(3)
+    basis, roughness = likelihood.basis, likelihood.basis.roughness_matrix(derivative)
     x = np.add.outer(*(np.hypot(line.space.greville, 1) for line in basis.lines)).ravel()
     evidences, modes, factors = [], [], []
-    weights = _WEIGHTS * max(likelihood.size / 1000, 1)
+    weights = _WEIGHTS * max(likelihood.size / 1000, 1) * 5 ** (3 - derivative)
     weights = weights[weights > 3 / likelihood.size**2]  # with less, a few points would each get a spike
     for weight in weights:
         x, cost, factor = likelihood.maximise(x, weight * roughness)
         if not abs(likelihood.log_mass(x)) < 0.05 + 0.5 / likelihood.size:
             break
-        evidences.append((basis.size - 6) / 2 * np.log(weight) - cost - np.log(np.diag(factor)).sum())
+        evidences.append(
+            (basis.size - comb(derivative + 1, 2)) / 2 * np.log(weight) - cost - np.log(np.diag(factor)).sum()
+        )
         modes.append(x)
         factors.append(factor)
         if not evidences[-1] > max(evidences) - 3:
@@ -124,7 +128,13 @@ def smooth_candidate(view: View) -> Candidate | None:
     sharp, fitted = (likelihood.size * level(y) - likelihood.total @ y for y in (mean, x))
     logpdf = partial(_logpdf, Surface(basis, x), level(x))
     return Candidate(
-        "a smooth surface", view, logpdf, fitted, optimism + fitted - sharp, _LOG_PRIOR, smoothing
+        "a smooth surface" if derivative == 3 else "a nearly flat surface",
+        view,
+        logpdf,
+        fitted,
+        optimism + fitted - sharp,
+        _LOG_PRIOR,
+        smoothing,
     )
 
 

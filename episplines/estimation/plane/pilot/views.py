@@ -68,7 +68,9 @@ def views_of(cloud: Cloud, area: Area) -> list[View]:
     for side, axis in np.argwhere(near_bounds(area, *plain.moments)):
         # A pole a little outside its bound keeps the density finite there, and observations on it legal.
         gaps = np.abs(cloud.points[:, axis] - bounds[side, axis]) / units[axis]
-        offset = np.clip(gaps.min(), 1e-5, _OFFSET) if gaps.all() else _OFFSET
+        hidden = 0.03 * max(1 - len(gaps) / cloud.size, 0)  # merged points hide how near the nearest were
+        nearest = np.quantile(gaps, hidden, weights=cloud.counts, method="inverted_cdf")
+        offset = np.clip(nearest, 1e-5, _OFFSET) if gaps.all() else _OFFSET
         poles[side, axis] = bounds[side, axis] + (2 * side - 1) * offset * units[axis]
     if np.isnan(poles).all():
         return [plain]
