@@ -266,3 +266,7 @@ def test_a_fact_far_from_the_data_holds_and_warns():
 @pytest.mark.parametrize("seed", range(2, 9))
 def test_a_slice_of_the_random_problems(seed):
     assert attempt(make_problem(seed), None)[1] == "solved"
+
+
+def test_without_data_a_box_is_uniform():
+    np.testing.assert_allclose(es.fit(None, es.Support((0, 0), (1, 2))).pdf(UNIT), 0.5, rtol=1e-4)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from episplines.cubature import NO_LINES, product_rule
-from episplines.errors import SolverError
+from episplines.errors import InputError
 from episplines.estimation.plane.design import ProductDesign
 from episplines.estimation.plane.layout import Layout
 from episplines.inputs import Array
@@ -51,5 +51,5 @@ def imitate(layout: Layout, domain: list[Rows]) -> tuple[Array, Array]:
     )
     move = DefaultBackend().solve(step)
     if move is None:
-        raise SolverError("no spline of this order on this mesh has tails of finite mass; use more cells")
+        raise InputError("no spline of this order on this mesh has tails of finite mass; use more cells")
     return move.change * scale, scale

@@ -113,10 +113,10 @@ class _Matcher:
     def wishes(self) -> list[tuple[Array, float]]:
         """Values for some of the five numbers, each with a weight."""
         facts, unknown = self.facts, np.full(3, np.nan)
+        # Left to itself, a bounded axis is all but uniform.
+        widths = (facts.upper - facts.lower) * (1 if facts.has_integrals else 100)
         with np.errstate(invalid="ignore"):
-            box = np.array(
-                [*(facts.lower + facts.upper) / 2, *np.log((facts.upper - facts.lower) / 3), np.nan]
-            )
+            box = np.array([*(facts.lower + facts.upper) / 2, *np.log(widths), np.nan])
         wishes = [(self.hints, _HINT_WEIGHT), (box, _DEFAULT_WEIGHT)]
         centres = [np.where(np.isin([0, 1], fact.axes), fact.centre, np.nan) for fact in facts.symmetries]
         centres += [peak.mode for peak in facts.peaks if peak.mode is not None]
