@@ -97,7 +97,9 @@ class Panels:
                 np.unique(np.clip(np.concatenate([line.landmarks, *tails]), lower[axis], upper[axis]))
             )
         edges = with_upright_lines((wide[0], wide[1]), self.lines)
-        masses = np.abs(self._values(edges, 2)) * np.outer(*(np.diff(axis).repeat(2) for axis in edges))
+        masses = np.abs(self._values(edges, 2, only_smooth=False)) * np.outer(
+            *(np.diff(axis).repeat(2) for axis in edges)
+        )
         masses /= masses.sum(axis=(1, 2), keepdims=True) + 1e-300
         kept, diverges = [], np.zeros(len(masses), bool)
         for axis, line in enumerate(basis.lines):
@@ -121,8 +123,8 @@ class Panels:
             [(first.rows(axes[0], 1 - k) @ table @ second.rows(axes[1], k).T) ** 2 for k in (0, 1)], axis=0
         )
 
-    def _values(self, edges: Pair, count: int) -> Array:
-        """The density and the integrands at the nodes, each on the panels where it is smooth and counts."""
+    def _values(self, edges: Pair, count: int, only_smooth: bool = True) -> Array:
+        """The density and the integrands at the nodes. A kink looks like an error: `only_smooth` skips it."""
         u, v = (gauss(axis, count)[0] for axis in edges)
         log_density = self.log_density((u, v))
         values = np.zeros((1 + len(self.integrands), len(u), len(v)))
@@ -139,9 +141,7 @@ class Panels:
         # The polynomial factor makes the tails count as they do in the moments.
         values[0] = np.exp(relative) * touched * np.outer(1 + u * u / 4, 1 + v * v / 4)
         if self.integrands:
-            smooth = (
-                allowed if count == 2 else allowed & ~by_node(crossings(edges, self.lines)[1].any(axis=2))
-            )
+            smooth = allowed & ~by_node(crossings(edges, self.lines)[1].any(axis=2) & only_smooth)
             with np.errstate(all="ignore"):
                 for row, integrand in zip(values[1:], self.integrands, strict=True):
                     row[smooth] = integrand(points[smooth.ravel()], log_density[smooth])
