@@ -13,7 +13,7 @@ from episplines.inputs import Array
 
 EDGE_POINTS = 6  # an edge is read off the gaps between this many of the outermost points
 EDGE_BLUR = 0.6  # in such gaps
-EDGE_LOG_PRIOR = -2.5
+EDGE_LOG_PRIOR = -2.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,8 @@
 The kernel is Prentice's log-F density, exp(a z) / (1 + exp(z) a / b)^(a + b) with z = (u - location)
 / scale. Its two shapes set the slopes of its tails. In u = x it runs from the normal to the logistic,
 Laplace and Gumbel densities; in log x it gives the gamma, Weibull, lognormal and Pareto; in logit x
-the beta. Bending z to 2 asinh(z) gives Student's t, and the skew t of Jones and Faddy.
+the beta. Bending z to 2 asinh(z) gives Student's t, and the skew t of Jones and Faddy;
+bending it to 2 sinh(z) gives a flat top between steep sides.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ class Family(NamedTuple):
     b: float
     freedoms: tuple[Array, ...] = (FREE_SCALE,)
     scale: float | None = None  # None: matched to the sample
-    bent: bool = False
+    bend: int = 0  # 1 for asinh, which makes the tails heavy; -1 for sinh, which makes them light
     pinned: bool = False  # the location is log(a / b), as for a beta density
 
 
@@ -51,8 +52,9 @@ FAMILIES = [
     Family("log-F", "x", -1, 2, 2, (FREE_SCALE, 1.5 * A + 0.75 * SCALE, 1.5 * B + 0.75 * SCALE)),
     Family("log-F", "x", -2.5, 2, 0.1, (FREE_SCALE, A, B + SCALE)),
     Family("log-F", "x", -2.5, 0.1, 2, (FREE_SCALE, B, A + SCALE)),
-    Family("Student t", "x", -0.5, 2.5, 2.5, (FREE_SCALE, 0.6 * (A + B + SCALE / 2)), bent=True),
-    Family("skew t", "x", -2, 1.5, 1.5, (FREE_SCALE, 0.6 * (A + B + SCALE / 2), 0.4 * (A - B)), bent=True),
+    Family("Student t", "x", -0.5, 2.5, 2.5, (FREE_SCALE, 0.6 * (A + B + SCALE / 2)), bend=1),
+    Family("skew t", "x", -2, 1.5, 1.5, (FREE_SCALE, 0.6 * (A + B + SCALE / 2), 0.4 * (A - B)), bend=1),
+    Family("flat-topped", "x", -0.7, 0.2, 0.2, (FREE_SCALE, A + B + 0.3 * SCALE), bend=-1),
     Family("exponential", "log", -0.2, 1, LIMIT, (), 1),
     Family("half-normal", "log", -1, 0.5, LIMIT, (), 0.5),
     Family("exponential power", "log", -2, 0.7, LIMIT, (0.7 * (SCALE + A),), 0.7),
@@ -77,7 +79,7 @@ class Families:
     members: list[Family]
     values: Array
     log_slopes: Array
-    bent: Array
+    bends: Array
     centres: Array
     loadings: Array
 
@@ -87,19 +89,21 @@ class Families:
 
     def evaluate(self, parameters: Array, rows: Array) -> Evaluation:
         """Log densities, and their derivatives on demand."""
-        loadings, bent = self.loadings[rows], self.bent[rows]
+        loadings, heavy, light = self.loadings[rows], self.bends[rows] > 0, self.bends[rows] < 0
         natural = self.centres[rows] + (parameters[:, None] @ loadings)[:, 0]
         scale, a, b = np.exp(natural.T[1:, :, None])
         straight = (self.values[rows] - natural[:, :1]) / scale
         z = straight.copy()
-        z[bent] = 2 * np.arcsinh(z[bent])
+        z[heavy] = 2 * np.arcsinh(z[heavy])
+        z[light] = 2 * np.sinh(z[light].clip(-30, 30))
         odds = z + np.log(a / b)
         softplus = np.maximum(odds, 0) + np.log1p(np.exp(-np.minimum(np.abs(odds), 40)))
 
         def scores() -> Array:
             pull = (a + b) * np.exp(np.maximum(odds - softplus, -40))
             slope = pull - a
-            slope[bent] *= 2 / np.sqrt(1 + straight[bent] ** 2)
+            slope[heavy] *= 2 / np.sqrt(1 + straight[heavy] ** 2)
+            slope[light] *= np.sqrt(4 + z[light] ** 2) * (np.abs(straight[light]) < 30)
             by_shape = a * (z - softplus) - pull, pull - b * softplus
             return loadings @ np.stack([slope / scale, slope * straight, *by_shape], axis=1)
 
@@ -113,11 +117,13 @@ def fit_families(coordinates: dict[str, Coordinate], likelihood: Likelihood) -> 
     mean, deviation, median, width, costs = np.array(
         [(c.mean, c.deviation, c.median, c.width, c.log_prior) for c in used]
     ).T
-    a, b, scale, bent, log_priors = np.array(
-        [(f.a, f.b, f.scale or 0, f.bent, f.log_prior) for f in members]
+    a, b, scale, bends, log_priors = np.array(
+        [(f.a, f.b, f.scale or 0, f.bend, f.log_prior) for f in members]
     ).T
-    spread = np.sqrt(zeta(2, a) + zeta(2, b))  # the kernel's standard deviation
-    scale = np.where(scale, scale, np.where(bent, 2 * width, deviation) / spread)
+    spread = np.sqrt(zeta(2, a) + zeta(2, b))  # the kernel's standard deviation, and about that once bent
+    bent = bends != 0
+    spread = np.choose(bends.astype(int) + 1, [0.85 * np.arcsinh(spread / 2), spread, spread / 2])
+    scale = np.where(scale, scale, np.where(bends > 0, width, deviation) / spread)
     location = np.where(bent, median, mean - scale * (digamma(a) - digamma(b) - np.log(a / b)))
     loadings = np.zeros((len(members), 4, 4))
     loadings[:, 0, 0] = WIDE * np.where(bent, width, np.maximum(scale * spread, deviation))
@@ -131,5 +137,5 @@ def fit_families(coordinates: dict[str, Coordinate], likelihood: Likelihood) -> 
         log_priors += CUT_LOG_PRIOR * np.array([family.coordinate == "x" for family in members])
     centres = np.column_stack([location, np.log(scale), np.log(a), np.log(b)])
     values, log_slopes = np.array([c.values for c in used]), np.array([c.log_slope for c in used])
-    families = Families(members, values, log_slopes, bent > 0, centres, loadings)
+    families = Families(members, values, log_slopes, bends, centres, loadings)
     return approximate(families, np.zeros_like(centres), log_priors + costs, likelihood, reach=0.5)
