@@ -227,11 +227,7 @@ class Layout:
         if not any(axis in symmetry.axes for symmetry in self.facts.symmetries):
             return points
         if np.allclose(points, -points[::-1], rtol=0, atol=1e-9) or not isinstance(self._given[axis], Mesh):
-            points = (points - points[::-1]) / 2
-            points[[0, -1]] = np.where(
-                np.isfinite(self._bounds[axis]) & bool(self._given[axis]), self._bounds[axis], points[[0, -1]]
-            )
-            return points
+            return (points - points[::-1]) / 2
         both = np.union1d(points, -points)
         both = both[np.diff(both, prepend=-np.inf) > 1e-9]
         return (both - both[::-1]) / 2
@@ -239,9 +235,8 @@ class Layout:
     def _tails(self, axis: int, points: Array) -> Tails:
         open_ends = np.abs(self._bounds[axis] - points[[0, -1]]) > 1e-9 * np.ptp(points)
         lengths = np.maximum(np.abs(points[[0, -1]]) / 2, 0.5)
-        if (
-            not self.link.is_log
-        ):  # a convex density must fall at least as fast as its tails, all along their edges
+        if not self.link.is_log:
+            # A convex density must fall at least as fast as its tails, all along their edges.
             lengths *= 2 if any(bound.order == 2 for bound in self.facts.derivatives) else 1 / 3
         bare = self.options.mesh is not None or self.options.smoothing is not None or not self.has_data
         kind = tail_kind(self.facts, self.frame, self.order, bare) if self.link.is_log else "decay"

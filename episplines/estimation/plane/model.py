@@ -1,23 +1,22 @@
 """A 2-D fit from its inputs to its report: choose the model, then try ever finer meshes until one passes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
-from episplines.constraints import records
 from episplines.constraints.conflicts.cloud import refuse_if_proven
 from episplines.densities.plane.area import Area
 from episplines.densities.plane.density import PlaneDensity
-from episplines.densities.rejection import Hearing
 from episplines.densities.report import Report
 from episplines.errors import InputError, SolverError
 from episplines.estimation.options import Options, choose_link
 from episplines.estimation.plane import admissible
 from episplines.estimation.plane.attempt import Attempt
 from episplines.estimation.plane.cloud import Cloud, read_resolution
+from episplines.estimation.plane.evidence import weigh_evidence
 from episplines.estimation.plane.guide import Guide, rough_guide
 from episplines.estimation.plane.layout import Layout, read_meshes
 from episplines.estimation.plane.pilot.average import estimate_pilot
@@ -79,7 +78,8 @@ class PlaneModel:
         return cloud.dithered(borrow_scale(cloud, self.facts), area) if cloud.is_flat else cloud
 
     @cached_property
-    def _summary(self) -> Cloud:
+    def summary(self) -> Cloud:
+        """The observations, binned if they are many."""
         assert self.cloud
         return self.cloud.binned()
 
@@ -88,13 +88,13 @@ class PlaneModel:
         """The model average that an automatic fit stays near."""
         convex = [b for b in self.facts.derivatives if b.order == 2 and b.lower >= 0 and b.weight is None]
         everywhere = any(b.axis is None and np.isinf([b.region.lower, b.region.upper]).all() for b in convex)
-        return estimate_pilot(self._summary, Area.of(self.facts), everywhere)
+        return estimate_pilot(self.summary, Area.of(self.facts), everywhere)
 
     @cached_property
     def guide(self) -> Guide:
         """The pilot; without data the facts' reference; and only a rough start for a bare likelihood."""
         if self.cloud:
-            return rough_guide(self._summary) if self.uses_likelihood else self.pilot
+            return rough_guide(self.summary) if self.uses_likelihood else self.pilot
         guide = reference_guide(self.facts, NO_HINTS)
         if not guide:
             refuse_if_proven(self.facts, np.array([[-1.0, -1.0], [1.0, 1.0]]))
@@ -129,7 +129,7 @@ class PlaneModel:
 
     def _by_rival(self, level: int, heed_data: bool) -> Attempt:
         assert self._rival
-        seen, own = self._summary, self._rival.cloud
+        seen, own = self.summary, self._rival.cloud
         both = Cloud(
             np.vstack([own.points, seen.points]), np.append(own.counts, seen.counts * 0.1 / seen.size)
         )
@@ -216,7 +216,7 @@ class PlaneModel:
         if result.solution.outcome is not Outcome.SOLVED:
             details["optimum"] = f"not confirmed: the solver {result.solution.outcome.value}"
         density.report = Report(result.audit.entries(density, self.facts, multipliers), details)
-        self._weigh_evidence(density, multipliers)
+        weigh_evidence(self, density, multipliers)
         return density
 
     def _describe(self, attempt: Attempt) -> dict[str, Any]:
@@ -235,26 +235,8 @@ class PlaneModel:
             details["unimodal"] = "enforced as log-concavity, by positive semidefinite Hessian blocks"
         return details
 
-    def _weigh_evidence(self, density: PlaneDensity, multipliers: Mapping[records.Fact, float]) -> None:
-        """Warn if the data reject a constraint. Nothing is refitted unless the pilot beats the fit."""
-        if not self.cloud or not (self.facts.symmetries or any(fact.weight is None for fact in multipliers)):
-            return
-        cloud, automatic = self._summary, Options(None, None, None, None)
-
-        def log_likelihood(logpdf: Any) -> float:
-            return float(cloud.counts @ np.clip(logpdf(cloud.points), -700, 700))
-
-        def refit(constraints: list[Any]) -> float:
-            other = PlaneModel(None, constraints, automatic, None, None, None)
-            other.cloud, other.size = cloud, cloud.size
-            result = other.search(DefaultBackend())[1]
-            if not result.passed:
-                raise SolverError(result.complaint())
-            return log_likelihood(result.density.logpdf)
-
-        hearing = Hearing(self.facts, multipliers, cloud.size, self.pilot.freedom, refit)
-        achieved = log_likelihood(density.logpdf)
-        # On a handful of points the pilot fits far better than it predicts.
-        lead = log_likelihood(self.pilot.logpdf) - self.pilot.freedom / 2 - achieved
-        if lead > hearing.allowance(hearing.suspects):
-            hearing.warn_if_rejected(achieved if self.options == automatic else None)
+    def restated(self, constraints: Any) -> "PlaneModel":
+        """An automatic fit of the same observations under other constraints."""
+        other = PlaneModel(None, constraints, Options(None, None, None, None), None, None, None)
+        other.cloud, other.size = self.summary, self.size
+        return other
