@@ -11,8 +11,8 @@ from episplines.splines.space import difference_root
 
 _SLIGHT, _FLATTENING = 0.01, 3e-3
 # A part that the data outweigh as they grow, and a part that they never do.
-_STIFF, _LASTING = 0.3, 0.004
-_TAIL = 0.01
+_STIFF, _LASTING = 0.05, 0.002
+_TAIL = 0.003
 _FREE_SHARE = 0.97
 """How much of a shift or a stretch escapes the penalty; the rest keeps the Hessian definite."""
 

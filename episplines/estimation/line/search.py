@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from episplines.estimation.line.model import LineModel
 
 _RIVALLED_STRAIN = 0.3
+_SPECK_LIFT, _FIRM_TAILS = 3.0, 0.1
 _SHARPENINGS = 10
 _ENOUGH_WORK = 3e6
 """Steps times parameters squared: a few seconds' worth."""
@@ -73,24 +74,32 @@ def _sharpen(attempt: Attempt, result: Result, backend: Backend) -> Result | Non
 
 
 def ease(model: LineModel, first: Result, backend: Backend) -> Result:
-    """`first`, unless its facts cost more than true ones would: then a slacker penalty or a rival guide."""
+    """The tidiest of `first` and a few variants, if its statistics lifted a tail or cost more than true ones."""
     usual = min(0.5, 10 / model.sample.size) if model.sample else 0.5
-    strain, result = first.strain, first
-    if strain <= usual:
+    attempt, strain = model.first_attempt, first.strain
+    if not strain:
         return first
-    rewards_reach = _rewards_reach(model.first_attempt)
-    if strain > 4 * usual:
-        # Only data can keep loose tails in check, and only where no moment rewards their reach.
-        factor = strain / usual
-        slack = (10 * factor, 10 * factor) if model.sample and not rewards_reach else (factor, 1.0)
-        slackened = replace(model.first_attempt, slack=slack).run(backend)
-        result = slackened if slackened.passed else first
-    rival = model.rival_guide() if rewards_reach and strain > _RIVALLED_STRAIN else None
-    if rival:
-        challenger = model.attempt(rival, 0).run(backend)
-        if challenger.passed and challenger.untidiness < result.untidiness:
-            return challenger
-    return result
+    rewards_reach, excess = _rewards_reach(attempt), strain / usual
+    if excess > 4 and model.sample and not rewards_reach:  # only then do the data keep loose tails in check
+        slackened = replace(attempt, slack=(10 * excess, 10 * excess)).run(backend)
+        return slackened if slackened.passed else first
+    variants = []
+    if excess > 4 or (rewards_reach and _tail_lift(first) > _SPECK_LIFT):
+        variants.append(replace(attempt, slack=(max(excess, 1), _FIRM_TAILS)))
+    if rewards_reach and strain > max(usual, _RIVALLED_STRAIN) and (rival := model.rival_guide()):
+        variants.append(replace(model.attempt(rival, 0), slack=(_FIRM_TAILS, _FIRM_TAILS)))
+    passed = [result for variant in variants if (result := variant.run(backend)).passed]
+    return min([first, *passed], key=lambda result: result.untidiness) if passed else first
+
+
+def _tail_lift(result: Result) -> float:
+    """The most nats by which the statistics raised the density, anywhere that it matters."""
+    program = result.program
+    field, before = result.solution.point.field, program.grid.design.apply(program.start)
+    visible = field.mass > 1e-7
+    return float(
+        np.max(program.link.log_density(field.s[visible]) - program.link.log_density(before[visible]))
+    )
 
 
 def _rewards_reach(attempt: Attempt) -> bool:
