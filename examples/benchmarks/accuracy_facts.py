@@ -4,6 +4,7 @@ python examples/benchmarks/accuracy_facts.py [samples]
 """
 
 import sys
+import warnings
 from collections import defaultdict
 
 import numpy as np
@@ -51,4 +52,5 @@ def main(samples):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", es.DataConflictWarning)  # a few true facts in thousands look false
     main(int(sys.argv[1]) if sys.argv[1:] else 30)

@@ -159,6 +159,12 @@ def test_unlikely_heavy_tails_do_not_set_the_variance():
     assert deviation == pytest.approx(data.std(ddof=1), rel=0.25)
 
 
+def test_a_stated_variance_pulls_the_width():
+    data, x = draw(stats.norm(), 10), np.linspace(-3, 3, 200)
+    narrow, wide = (density(pilot_of(data, es.Variance(variance)))(x).max() for variance in (0.4, 1.6))
+    assert narrow > 1.3 * wide
+
+
 def test_rounding_and_heaps_give_one_smooth_peak():
     data, x = draw(stats.norm(), 1000), np.linspace(-2.5, 2.5, 500)
     heaped = np.where(np.abs(data - 0.5) < 0.1, 0.5, data)

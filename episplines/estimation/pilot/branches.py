@@ -44,7 +44,10 @@ class Branch:
 
 def fit_branches(points: Array, likelihood: Likelihood, facts: Facts) -> tuple[list[Branch], Array]:
     """The branches that matter for a sample at the sorted `points`, and their posterior probabilities."""
-    coordinates, hints = coordinates_for(points, likelihood, facts), Hints.of(likelihood.grid, facts)
+    coordinates, hints = (
+        coordinates_for(points, likelihood, facts),
+        Hints.of(likelihood.grid, facts, likelihood.size),
+    )
     caution = min(CAUTION, likelihood.size / 6)  # on a handful of values it would rule the width
     families = Average.of([fit_families(coordinates, likelihood)], hints, caution)
     branches = [Branch.growing_from(families, likelihood, facts)]

@@ -1,4 +1,4 @@
-"""Stated shapes as a prior: densities that break them count for less, as do poles at a bound."""
+"""Stated facts as a prior: densities that break them count for less, as do poles at a bound."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from episplines.constraints.facts import Facts
-from episplines.constraints.records import Box
+from episplines.constraints.records import Box, StatisticBound
 from episplines.estimation.pilot.grid import Grid
 from episplines.inputs import Array
 
 MAX_PENALTY = 5.0  # bounded, so that the data can still speak against a false shape
+FIRMNESS = 0.6  # the penalty for a stated variance, per observation and squared log ratio
 POLE_PENALTY = 5.0
 FAINTEST_POLE = 0.07  # a density that grows as a lower power of the distance to a bound has no pole
 
@@ -23,16 +24,19 @@ Breach = Callable[[Array, Array, Array], Array]
 class Hints:
     """For each stated shape, a measure of how far densities break it and the bins on which it holds.
 
-    For each bound, the two bins next to it and the log ratio of their distances from it.
+    For each bound, the two bins next to it and the log ratio of their distances from it. `spreads`
+    are the stated variances: the projection alone would meet one by thinning the bulk, not the tails.
     """
 
     grid: Grid
     shapes: list[tuple[Breach, slice]]
     bounds: list[tuple[list[int], float]]
+    spreads: list[StatisticBound]
+    size: float
 
     @classmethod
-    def of(cls, grid: Grid, facts: Facts) -> Hints:
-        """Read monotony, log-concavity and single peaks from the facts. Soft ones are left out."""
+    def of(cls, grid: Grid, facts: Facts, size: float) -> Hints:
+        """Read monotony, log-concavity, single peaks and variances from the facts. Soft ones are left out."""
         stated: list[tuple[Breach, Box]] = [(_dips, peak.region) for peak in facts.peaks]
         for bound in facts.derivatives:
             lower, upper = bound.limits_on(log=True) or (-np.inf, np.inf)
@@ -51,7 +55,8 @@ class Hints:
             for at, bins in ends
             if at == grid.knots[bins[0]]
         ]
-        return cls(grid, shapes, bounds)
+        spreads = [bound for bound in facts.statistics if bound.positive and bound.weight is None]
+        return cls(grid, shapes, bounds, spreads, size)
 
     def log_plausibility(self, masses: Array) -> Array:
         """A log prior, at most zero, for each row of bin probabilities."""
@@ -59,6 +64,9 @@ class Hints:
         for breach, bins in self.shapes:
             widths = self.grid.open_widths[bins]
             total += breach(masses[:, bins] / widths, self.grid.x[bins], widths)
+        for bound in self.spreads:
+            values = np.array([bound.measure(self.grid.x[:, None], row).value for row in masses]) + 1e-300
+            total += FIRMNESS * self.size * np.log(values / values.clip(bound.lower, bound.upper)) ** 2
         total = MAX_PENALTY * np.expm1(-total / MAX_PENALTY)
         for pair, run in self.bounds:
             outer, inner = (masses[:, pair] / self.grid.open_widths[pair]).T
