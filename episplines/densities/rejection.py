@@ -17,6 +17,8 @@ from episplines.errors import DataConflictWarning, InfeasibleError, InputError, 
 
 _LEVEL = 1e-3
 """Well below the 1% of false alarms that is promised, since a constrained fit is no exact maximum."""
+_VARIANCE_CAUTION = 1.5
+"""Under a long tail, a true variance rests on values that most samples lack."""
 _MOST_REFITS = 8
 
 held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
@@ -48,7 +50,11 @@ class Hearing:
         integrals = sources(self.facts.statistics)
         numbers = sum(any(constraint is integral for integral in integrals) for constraint in constraints)
         freedom = numbers + max(self.freedom - 2, 2) * (numbers < len(constraints))
-        return float(chdtri(freedom, _LEVEL)) / 2 * (1 + 3 / self.size)
+        variances = sources([bound for bound in self.facts.statistics if bound.positive])
+        caution = (
+            _VARIANCE_CAUTION if any(c is variance for c in constraints for variance in variances) else 1
+        )
+        return float(chdtri(freedom, _LEVEL)) / 2 * (1 + 3 / self.size) * caution
 
     def warn_if_rejected(self, log_likelihood: float | None) -> None:
         """Warn if the fit's `log_likelihood` (None: refit) is far below that given only the support."""
