@@ -74,7 +74,7 @@ def _sharpen(attempt: Attempt, result: Result, backend: Backend) -> Result | Non
 
 
 def ease(model: LineModel, first: Result, backend: Backend) -> Result:
-    """The tidiest of `first` and a few variants, if its statistics lifted a tail or cost more than true ones."""
+    """The tidiest of `first` and a few variants, if its statistics lifted a tail or cost too much."""
     usual = min(0.5, 10 / model.sample.size) if model.sample else 0.5
     attempt, strain = model.first_attempt, first.strain
     if not strain:
