@@ -20,6 +20,7 @@ from episplines.estimation.plane.design import ProductDesign
 from episplines.estimation.plane.imitation import imitate
 from episplines.estimation.plane.layout import Layout
 from episplines.estimation.plane.region import PlaneRegion
+from episplines.estimation.plane.screening import solve_screened
 from episplines.estimation.program import Program
 from episplines.estimation.result import Result
 from episplines.inputs import Array
@@ -139,20 +140,16 @@ class Attempt:
         if self.smoothing is not None:
             return self._program(grid, [likelihood, *self._roughness()], facts, centre, backend), region
         departure = Departure(layout.basis, layout.link, scale, layout.size)
-        if not (facts.statistics or backend.has_extras):
-            return self._program(
-                grid, [likelihood, departure.for_shapes(centre)], facts, centre, backend
-            ), region
-        if (
-            facts.derivatives or facts.envelopes or facts.informations or facts.divergences
-        ) and not self.cloud:
+        moved = facts.statistics or backend.has_extras
+        has_shapes = facts.derivatives or facts.envelopes or facts.informations or facts.divergences
+        if not moved or (has_shapes and not self.cloud):
             objective = [likelihood, departure.for_shapes(centre)]
-            shaped = self._program(grid, objective, facts.without("statistics"), centre, backend).solve(
-                region, backend
-            )
-            centre = (
-                shaped.point.x if shaped.is_feasible else centre
-            )  # the statistics move a guide that has the shapes
+            program = self._program(grid, objective, facts.without("statistics"), centre, backend)
+            if not moved:
+                return program, region
+            shaped = solve_screened(program, region, backend)[1]
+            if shaped.is_feasible:  # the statistics then move a guide that has the shapes
+                centre = shaped.point.x
         objective = [likelihood, departure.for_statistics(centre, self.slack)]
         return self._program(grid, objective, facts, centre, backend), region
 
@@ -161,15 +158,15 @@ class Attempt:
         facts, (program, region) = self.layout.facts, self.pose(backend)
         start, margin = None, _FIRST_MARGIN
         for turn in range(_QUADRATURES):
-            solution = program.solve(region, backend, start)
+            needed, solution = solve_screened(program, region, backend, start)
             if region.cones and not region.cones.hold(solution.point.x):  # the audit sees only some lines
                 solution = solution._replace(outcome=Outcome.STALLED)
             # Near enough to a guide will do, but a maximum of the likelihood is promised as such.
             if not solution.is_feasible or (
                 self.smoothing is not None and solution.outcome is not Outcome.SOLVED
             ):
-                return Result(program, region, solution)
-            result = self._audited(program, region, solution)
+                return Result(program, needed, solution)
+            result = self._audited(program, needed, solution)
             if result.passed or turn == _QUADRATURES - 1:
                 break
             if result.audit and any(found.fact in facts.envelopes for found in result.audit.failures):
