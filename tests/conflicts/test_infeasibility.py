@@ -50,7 +50,6 @@ LIMITS = {
         [es.LogConcave(), es.Quantile(0.5, 40), es.Quantile(0.6, 41), es.Quantile(0.9, 100)],
         100 - 41 - np.log(4) / np.log(1.25),
     ),
-    "Brascamp and Lieb": ([es.Curvature(at_least=1), es.Variance(2)], 1),
     "a family's variance": ([es.Family("exponential"), es.Mean(1), es.Variance(2)], 1),
 }
 
@@ -69,6 +68,14 @@ def test_with_data_the_conflict_is_minimal_and_its_relaxation_fits():
     assert error.conflict == clash
     eased = 0.6 - 1.1 * error.relaxation[clash[2]]
     assert es.fit(None, [*clash[:2], es.Mean(eased)]).mean() == pytest.approx(eased)
+
+
+def test_curvature_caps_the_variance_as_brascamp_and_lieb_showed():
+    clash = [es.Curvature(at_least=1), es.Variance(2)]
+    error = refusal([es.Mean(0), *clash])
+    assert error.conflict == clash
+    assert error.relaxation[clash[1]] == pytest.approx(1, rel=0.02)
+    assert "numerical" in str(error)
 
 
 def test_one_peak_cannot_fill_two_separate_stretches():
