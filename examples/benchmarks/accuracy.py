@@ -1,6 +1,6 @@
 """Mean integrated squared errors of default 1-D fits, as ratios to every installed peer's.
 
-python examples/benchmarks/accuracy.py [tuning|unseen] [--samples 40] [--cache DIRECTORY]
+python examples/benchmarks/accuracy.py [tuning|unseen] [--samples 20] [--cache DIRECTORY]
 """
 
 import argparse
@@ -55,7 +55,7 @@ def compare(cases, samples, errors_of):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("densities", nargs="?", choices=SETS, default="unseen")
-    parser.add_argument("--samples", type=int, default=40, help="for each density and size")
+    parser.add_argument("--samples", type=int, default=20, help="for each density and size")
     parser.add_argument("--cache", help="a directory in which to keep the peers' errors")
     arguments = parser.parse_args()
     cached = joblib.Memory(arguments.cache, verbose=0).cache(peer_errors)

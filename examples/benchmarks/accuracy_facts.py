@@ -53,4 +53,4 @@ def main(samples):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", es.DataConflictWarning)  # a few true facts in thousands look false
-    main(int(sys.argv[1]) if sys.argv[1:] else 30)
+    main(int(sys.argv[1]) if sys.argv[1:] else 20)

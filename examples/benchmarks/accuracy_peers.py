@@ -8,6 +8,7 @@ import importlib.util
 import shutil
 import subprocess
 import tempfile
+import time
 import warnings
 from functools import cache, partial
 from pathlib import Path
@@ -15,7 +16,8 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-SLOW_SAMPLES = 10  # gibbus can take seconds to choose a mixture, so it gets only this many samples a cell
+# gibbus can take many seconds to choose a mixture, so there it gets fewer samples.
+SLOW_SAMPLES, SLOW_SECONDS = 10, 8
 R_SCRIPT = """
 samples <- as.matrix(read.table("samples")); x <- scan("x", quiet = TRUE)
 bounds <- scan("bounds", quiet = TRUE)
@@ -80,9 +82,12 @@ def gibbus(sample, facts, x):
 def in_python(estimator, samples, facts, x):
     rows = np.full((len(samples), len(x)), np.nan)
     is_slow = estimator is gibbus and not facts.shapes
+    deadline = time.process_time() + SLOW_SECONDS
     for row, sample in zip(rows[: SLOW_SAMPLES if is_slow else None], samples, strict=False):
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError, RuntimeError):
             row[:] = estimator(sample, facts, x)
+        if is_slow and time.process_time() > deadline:
+            break
     return rows
 
 

@@ -28,15 +28,13 @@ class Pilot:
     """A smooth density estimate that knows the support, and takes stated shapes as hints.
 
     A cubic spline on `breakpoints` can represent it. `heavy` says on which sides the tail is clearly
-    a power law. `description` and `degrees_of_freedom` are those of the leading model, and `smoothing`
-    is its share of the weight among the models of its kind.
+    a power law. `description` and `degrees_of_freedom` are those of the leading model.
     """
 
     breakpoints: Array
     heavy: tuple[bool, bool]
     description: str
     degrees_of_freedom: float
-    smoothing: float
     _curve: Curve = field(repr=False)
     _grid: Grid = field(repr=False)
     _branches: list[Branch] = field(repr=False)
@@ -86,7 +84,6 @@ def estimate_pilot(sample: Sample, facts: Facts) -> Pilot:
         (bool(heavy[0]), bool(heavy[1])),
         "".join(posterior.candidates.name(row) for posterior, row in leaders),
         sum(posterior.degrees_of_freedom(row) for posterior, row in leaders),
-        float(leading.start.weights.max()),
         curve,
         grid,
         branches,
