@@ -32,6 +32,7 @@ from episplines.splines.plane import FIRST_VERSION, PlaneBasis
 DEFAULT_ORDER = 3
 _CRAMPED = 5.0
 """Nats over the whole sample."""
+_ENOUGH_TO_REFINE = 10
 _FAR_MISS = 1.2
 """A statistic that the pilot `misses` by more than this calls for a guide made from the facts."""
 
@@ -185,8 +186,8 @@ class PlaneModel:
             or self.uses_likelihood
         ):
             return False
-        program = result.program
-        return self.size * (result.solution.cost - program.at(program.start).objective) > _CRAMPED
+        cost = result.solution.cost - result.program.at(result.program.start).objective
+        return self.size >= _ENOUGH_TO_REFINE and self.size * cost > _CRAMPED
 
     def solve(self, backend: Backend) -> PlaneDensity:
         """The audited density, or the error that explains why there is none."""
