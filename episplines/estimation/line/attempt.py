@@ -74,7 +74,14 @@ class Attempt:
         log_density = guide.tempered(grid.points[:, 0], within=basis.landmarks[[0, -1]])
         if self.start is None:
             centre, scale = discretise.imitate(basis, grid, link, log_density)
-            start = discretise.falling_tails(basis, centre)
+            start = centre
+            for near in facts.divergences:  # the way from a far guide to its reference is long and flat
+                if near.reference and near.weight is None:
+                    blend = np.logaddexp(
+                        log_density - 2, np.log(np.minimum(near.reference(grid.points), 1e300) + 1e-300)
+                    )
+                    start = discretise.imitate(basis, grid, link, blend)[0]
+            start = discretise.falling_tails(basis, start)
         else:
             start, scale = self.start, np.ones(basis.size)
         if link.is_log:

@@ -79,13 +79,14 @@ def ease(model: LineModel, first: Result, backend: Backend) -> Result:
     attempt, strain = model.first_attempt, first.strain
     if not strain:
         return first
-    rewards_reach, excess = _rewards_reach(attempt), strain / usual
+    # In powers of two, so that solvers whose costs differ a little go on to the same problem.
+    rewards_reach, excess = _rewards_reach(attempt), 2.0 ** np.ceil(np.log2(max(strain / usual, 1)))
     if excess > 4 and model.sample and not rewards_reach:  # only then do the data keep loose tails in check
         slackened = replace(attempt, slack=(10 * excess, 10 * excess)).run(backend)
         return slackened if slackened.passed else first
     variants = []
     if excess > 4 or (rewards_reach and _tail_lift(first) > _SPECK_LIFT):
-        variants.append(replace(attempt, slack=(max(excess, 1), _FIRM_TAILS)))
+        variants.append(replace(attempt, slack=(excess, _FIRM_TAILS)))
     if rewards_reach and strain > max(usual, _RIVALLED_STRAIN) and (rival := model.rival_guide()):
         variants.append(replace(model.attempt(rival, 0), slack=(_FIRM_TAILS, _FIRM_TAILS)))
     passed = [result for variant in variants if (result := variant.run(backend)).passed]
