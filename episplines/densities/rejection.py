@@ -92,7 +92,7 @@ def _warn(culprits: str, loss: float) -> None:
     )
     if (held := held_warnings.get()) is not None:
         return held.append(message)
-    package = str(Path(__file__).parents[1])
+    packages = tuple(str(Path(__file__).parents[2] / name) for name in ("episplines", "flowmaps"))
     callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    users_line = next((depth for depth, file in enumerate(callers, 1) if not file.startswith(package)), 1)
+    users_line = next((depth for depth, file in enumerate(callers, 1) if not file.startswith(packages)), 1)
     warnings.warn(message, DataConflictWarning, stacklevel=users_line)

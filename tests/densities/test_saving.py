@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import episplines as es
+import flowmaps
 
 DATA = pd.Series([0.3, 0.5, 0.9, 1.4, 2.2, 4.0], name="Größe")
 X = np.array([-1, 0, 0.1, 1, 2.5, 3, 50, 1e9])
@@ -67,3 +68,17 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         es.fit(DATA).save(path)
     assert [(item.name, item.read_text()) for item in tmp_path.iterdir()] == [("fit.json", "old")]
+
+
+VERSION_1 = json.loads(Path(__file__).with_name("version_1_values.json").read_text())
+
+
+@pytest.mark.parametrize("name", VERSION_1)
+def test_a_file_of_format_version_1_still_opens(name):
+    """These files were written by release 0.1.0. Never write them again."""
+    expected, package = VERSION_1[name], flowmaps if name.startswith("flow") else es
+    fit = package.load(Path(__file__).with_name("version_1") / f"{name}.json")
+    assert fit.logpdf(expected["points"]) == pytest.approx(expected["logpdf"], rel=1e-9)
+    assert len(fit.report) == expected["rows"]
+    if "bands" in expected:
+        assert np.array(fit.bands(expected["points"])) == pytest.approx(np.array(expected["bands"]))
