@@ -24,7 +24,7 @@ import episplines as es
 SIZES = {100: 30, 10_000: 9, 1_000_000: 3}
 TRUTHS = (stats.norm(), stats.gumbel_r(), stats.logistic())
 R_FITS = {"logspline": "logspline(x)", "logcondens": "logConDens(x, smoothed=FALSE)"}
-R_TIME_LIMIT = 120
+R_TIME_LIMIT = 45
 
 
 def seconds(call: Callable[[Any], Any], inputs: Iterable[Any]) -> float:
