@@ -25,13 +25,13 @@ def solve_with_cones(
     Linear rows join the problem as they turn out to matter: a bound on a density has thousands that do not.
     Unless `project` `has_extras` of its own, it is not called when no constraint is in the way.
     """
-    assert step.cones
-    margin = _MARGIN
+    cones, margin = step.cones, _MARGIN
+    assert cones
     if not step.gradient.any():
         # A repair is tiny, so any metric serves. Aiming past the boundary lets a rough answer land inside.
-        margin += max(step.cones.misses(step.gradient).max(), 0)
+        margin += max(cones.misses(step.gradient).max(), 0)
         step = replace(step, hessian=np.eye(len(step.gradient)))
-    inside = _solve(replace(step, cones=step.cones.narrowed(margin)), project, has_extras)
+    inside = _solve(replace(step, cones=cones.narrowed(margin)), project, has_extras)
     return inside or _solve(step, project, has_extras)  # some facts leave the cones no inside
 
 
