@@ -139,7 +139,6 @@ def test_a_soft_mean_is_worth_its_weight_in_observations():
         ([es.Quantile(0.5, 1), es.Quantile(stats.norm.cdf(1), 3)], stats.norm(1, 2)),
         ([es.Near(stats.gamma(4), 0.1), es.Support(0)], stats.gamma(4)),
     ],
-    ids=repr,
 )
 def test_without_data_the_facts_give_the_simplest_density(constraints, expected):
     x = expected.ppf([1e-3, 0.1, 0.5, 0.9, 1 - 1e-3])
