@@ -114,6 +114,13 @@ def test_a_gross_outlier_leaves_the_bulk_alone(outlier):
     assert np.isfinite(fit.logpdf(outlier))
 
 
+@pytest.mark.parametrize("outlier", [(800, 800), (1e6, 1e6), (1e8, 0), (-1e12, 1e9)])
+def test_a_gross_outlier_leaves_the_bulk_alone_in_two_dimensions(outlier):
+    fit = es.fit(np.vstack([np.random.default_rng(0).normal(size=(30, 2)), outlier]))
+    assert np.diff(fit.marginal(0).cdf([-3, 3])) > 0.75
+    assert np.isfinite(fit.logpdf(outlier))
+
+
 def test_well_separated_clusters_keep_their_shares_and_widths():
     rng = np.random.default_rng(0)
     fit = es.fit(np.concatenate([rng.normal(0, 1, 150), rng.normal(1000, 1, 50)]))

@@ -17,6 +17,8 @@ from episplines.quadrature import EPS
 from episplines.splines.frame import Frame
 
 _MOST_COPIES = 200_000
+_FURTHEST = 500.0
+"""Robust deviations: no mesh of a few dozen cells resolves the bulk and reaches further too."""
 _BINNED_FROM, _BINS = 3000, 72
 _PLASTIC = 1.324717957244746 ** -np.array([1.0, 2.0])
 """Multiples of these two numbers, less their whole parts, fill a square evenly."""
@@ -59,6 +61,22 @@ class Cloud:
         scores = (self.points - mean) / deviations
         across = scores @ [1, -1 if covariance[0, 1] > 0 else 1]
         return bool(np.ptp(across) < 1e-6 + 64 * EPS * np.sum(np.abs(mean) / deviations))
+
+    def drawn_in(self) -> Cloud:
+        """The cloud with its few gross outliers, if it has any, moved toward the bulk along their rays."""
+        some = slice(None, None, len(self.points) // 5000 + 1)
+        low, centre, high = np.quantile(
+            self.points[some], [0.16, 0.5, 0.84], axis=0, weights=self.counts[some], method="inverted_cdf"
+        )
+        if np.any(high == low):
+            return self
+        excess = np.max(np.abs(self.points - centre) / (_FURTHEST * (high - low) / 2), axis=1)
+        far = excess > 1
+        if not 0 < self.counts[far].sum() <= 0.15 * self.size:
+            return self
+        points = self.points.copy()
+        points[far] = centre + (points[far] - centre) / excess[far, None]
+        return Cloud(points, self.counts)
 
     def plain_resolution(self) -> Array:
         """The step to which each column was plainly rounded, or zero."""

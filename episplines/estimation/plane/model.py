@@ -69,6 +69,11 @@ class PlaneModel:
         """The observations, spread over their rounding cells, and off their line if they lie on one."""
         steps = np.zeros(2) if resolution is None else read_resolution(resolution)
         automatic, area = self.options.smoothing is None, Area.of(self.facts)
+        if automatic and (drawn := cloud.drawn_in()) is not cloud:
+            cloud, self.notes["outliers"] = (
+                drawn,
+                "the mass of the furthest observations lies nearer than they do",
+            )
         if resolution is None and automatic and not cloud.is_flat:
             steps = cloud.plain_resolution()
             if steps.any():
