@@ -1,13 +1,15 @@
 """What one attempt at a fit reached, in any dimension."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from episplines.densities.audit import Audit
+from episplines.densities.report import Report
 from episplines.estimation.program import Program
-from episplines.solvers.problem import Region, Solution
+from episplines.solvers.problem import Outcome, Region, Solution
 from episplines.solvers.step import inverse_root
 
 
@@ -46,6 +48,20 @@ class Result:
         gradient, hessian = point.derivatives()[0], point.hessians(0 * self.solution.multipliers)[0]
         back = inverse_root(hessian) if self.program.link.is_log else None
         return np.inf if back is None else self.program.size * float(np.sum((gradient @ back) ** 2)) / 2
+
+    def report(
+        self,
+        multipliers: Mapping[Any, float],
+        model: Mapping[str, Any],
+        solver: str,
+        notes: Mapping[str, Any],
+    ) -> Report:
+        """The report of a result that passed, with the `model`'s description before the solver's."""
+        assert self.audit
+        details = {**model, "solver": solver, "steps": self.solution.steps, **notes}
+        if self.solution.outcome is not Outcome.SOLVED:
+            details["optimum"] = f"not confirmed: the solver {self.solution.outcome.value}"
+        return Report(self.audit.entries(self.density, self.program.facts, multipliers), details)
 
     def complaint(self) -> str:
         """Why it may not."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from episplines.constraints import Support
 from episplines.constraints.facts import Facts
-from episplines.densities.report import Report
 from episplines.densities.spline import SplineDensity
 from episplines.densities.uncertain import Posterior
 from episplines.errors import InputError, SolverError
@@ -30,7 +29,7 @@ from episplines.estimation.program import Program
 from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend, DefaultBackend
-from episplines.solvers.problem import Outcome, Region
+from episplines.solvers.problem import Region
 from episplines.splines.families import FamilyBasis
 from episplines.splines.plane import FIRST_VERSION
 
@@ -234,15 +233,7 @@ class LineModel:
             raise SolverError(f"the solver {backend.name} could not fit this density: {result.complaint()}")
         density = result.density
         multipliers = result.program.multipliers(result.region, result.solution)
-        details = {
-            **self._describe(density),
-            "solver": backend.name,
-            "steps": result.solution.steps,
-            **self.notes,
-        }
-        if result.solution.outcome is not Outcome.SOLVED:
-            details["optimum"] = f"not confirmed: the solver {result.solution.outcome.value}"
-        density.report = Report(result.audit.entries(density, self.facts, multipliers), details)
+        density.report = result.report(multipliers, self._describe(density), backend.name, self.notes)
         # A bare likelihood needs no pilot, so one is made only if the constraints may have cost something.
         is_bare = self.uses_likelihood and not (self.facts.families or self.facts.symmetries)
         if not (is_bare and result.gain_if_released < _HARMLESS_GAIN):
