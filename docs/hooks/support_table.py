@@ -49,31 +49,27 @@ def examples(dimension: int) -> list[list[Any]]:
     ]
 
 
-ESTIMATORS: dict[str, tuple[int, Callable[[Any], Any]]] = {
-    "1-D log": (1, lambda facts: es.fit(POINTS[:, 0], facts, link="log")),
-    "1-D identity": (1, lambda facts: es.fit(POINTS[:, 0], facts, link="identity")),
-    "2-D log": (2, lambda facts: es.Model(POINTS, facts, link="log")),
-    "2-D identity": (2, lambda facts: es.Model(POINTS, facts, link="identity")),
-    "flows": (2, lambda facts: flowmaps.fit(POINTS, facts)),
-}
-
-
-def accepts(estimator: Callable[[Any], Any], facts: list[Any]) -> bool:
+def accepts(estimator: Callable[..., Any], *arguments: Any, **options: Any) -> bool:
     with warnings.catch_warnings(action="ignore", category=es.DataConflictWarning):
         try:
-            estimator(facts)
+            estimator(*arguments, **options)
         except es.InputError:
             return False
     return True
 
 
+def links(estimator: Callable[..., Any], data: Any, facts: list[Any]) -> str:
+    found = [link for link in ("log", "identity") if accepts(estimator, data, facts, link=link)]
+    return "both" if len(found) == 2 else "".join(found)
+
+
 def on_page_markdown(markdown: str, **_: Any) -> str:
     if MARKER not in markdown:
         return markdown
-    rows = [["constraint", "meaning", *ESTIMATORS], ["---"] * (2 + len(ESTIMATORS))]
-    for by_dimension in zip(examples(1), examples(2), strict=True):
-        kind = type(by_dimension[0][0])
+    rows = [["constraint", "meaning", "1-D links", "2-D links", "flows"], ["---"] * 5]
+    for on_line, on_plane in zip(examples(1), examples(2), strict=True):
+        kind = type(on_line[0])
         meaning = " ".join((kind.__doc__ or "").split("\n\n")[0].split()).replace("|", r"\|")
-        marks = ["yes" * accepts(fit, by_dimension[dimension - 1]) for dimension, fit in ESTIMATORS.values()]
-        rows.append([f"`{kind.__name__}`", meaning, *marks])
+        marks = links(es.fit, POINTS[:, 0], on_line), links(es.Model, POINTS, on_plane)
+        rows.append([f"`{kind.__name__}`", meaning, *marks, "yes" * accepts(flowmaps.fit, POINTS, on_plane)])
     return markdown.replace(MARKER, "\n".join(f"| {' | '.join(row)} |" for row in rows))

@@ -10,7 +10,6 @@ import numpy as np
 from episplines.constraints.conflicts.cloud import refuse_if_proven
 from episplines.densities.plane.area import Area
 from episplines.densities.plane.density import PlaneDensity
-from episplines.densities.report import Report
 from episplines.errors import InputError, SolverError
 from episplines.estimation.options import Options, choose_link
 from episplines.estimation.plane import admissible
@@ -26,7 +25,7 @@ from episplines.estimation.program import Program
 from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend, DefaultBackend
-from episplines.solvers.problem import Outcome, Region
+from episplines.solvers.problem import Region
 from episplines.splines.plane import FIRST_VERSION, PlaneBasis
 
 DEFAULT_ORDER = 3
@@ -213,15 +212,7 @@ class PlaneModel:
             multipliers |= {
                 fact: self.size * pull for fact, pull in cones.pulls(result.solution.cone_multipliers)
             }
-        details = {
-            **self._describe(attempt),
-            "solver": backend.name,
-            "steps": result.solution.steps,
-            **self.notes,
-        }
-        if result.solution.outcome is not Outcome.SOLVED:
-            details["optimum"] = f"not confirmed: the solver {result.solution.outcome.value}"
-        density.report = Report(result.audit.entries(density, self.facts, multipliers), details)
+        density.report = result.report(multipliers, self._describe(attempt), backend.name, self.notes)
         weigh_evidence(self, density, multipliers)
         return density
 
