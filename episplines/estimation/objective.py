@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from episplines.estimation.grid import Design
+from episplines.estimation.grid import Design, Grid
+from episplines.estimation.links import Link
 from episplines.estimation.terms import Field
 from episplines.inputs import Array
 
@@ -134,3 +135,12 @@ class Penalty:
         import cvxpy as cp
 
         return cp.sum_squares(self.root @ (x - self.centre))
+
+
+def divergence_from(heights: Array, grid: Grid, link: Link) -> LogLikelihood | IdentityLikelihood:
+    """KL(guide || fit) up to a constant, for a guide with these `heights` on the grid, at any scale."""
+    density = heights / (grid.weights @ heights)
+    shares = grid.weights * density
+    if link.is_log:
+        return LogLikelihood(grid.design.pull(shares))
+    return IdentityLikelihood(grid.design, shares, 1e-2 * density + 1e-300)

@@ -10,6 +10,8 @@ from episplines.inputs import as_count, as_number
 from episplines.splines.plane import FIRST_VERSION
 from episplines.splines.space import MAX_ORDER
 
+DEFAULT_ORDER = 3
+
 
 @dataclass(frozen=True)
 class Options:

@@ -1,6 +1,6 @@
 """A density fit in any dimension as a problem for the driver: an objective and the integral facts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import norm
 
 from episplines.constraints import records
-from episplines.constraints.facts import Facts
+from episplines.constraints.facts import Facts, clash
 from episplines.errors import InputError
 from episplines.estimation import terms
 from episplines.estimation.grid import Grid
@@ -141,6 +141,17 @@ class Program:
                 found[fact] = self.size * float(pull * unit)
         found.pop(None, None)
         return found
+
+
+def off_support(facts: Facts, outside: Callable[[records.DivergenceBound], float]) -> dict[Any, float]:
+    """The part of each divergence that lies `outside` the support, where no fit can change it."""
+    parts = {near: outside(near) for near in facts.divergences}
+    for near, part in parts.items():
+        if near.weight is None and not part < near.upper:
+            raise clash(
+                "too much of the reference lies outside the support", near, *facts.supports, *facts.exclusions
+            )
+    return parts
 
 
 def _typical_miss(bound: records.StatisticBound, value: float, influence: Array, shares: Array) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from episplines.densities.audit import Audit
 from episplines.densities.report import Report
+from episplines.errors import InputError
 from episplines.estimation.program import Program
 from episplines.solvers.problem import Outcome, Region, Solution
 from episplines.solvers.step import inverse_root
@@ -62,6 +63,16 @@ class Result:
         if self.solution.outcome is not Outcome.SOLVED:
             details["optimum"] = f"not confirmed: the solver {self.solution.outcome.value}"
         return Report(self.audit.entries(self.density, self.program.facts, multipliers), details)
+
+    def unattained(self, may_be_blocked: bool) -> InputError:
+        """The error for an unsmoothed fit with no maximum. Its constraints `may_be_blocked` by the mesh."""
+        advice = "use smoothing='auto' or a smoothing above zero, or fewer cells"
+        if self.passed or not may_be_blocked:
+            return InputError(f"without smoothing, the likelihood has no maximum on this mesh; {advice}")
+        return InputError(
+            f"without smoothing, no fit was found on this mesh ({self.complaint()}): either the "
+            f"likelihood has no maximum, so {advice}, or the constraints need a finer mesh"
+        )
 
     def complaint(self) -> str:
         """Why it may not."""

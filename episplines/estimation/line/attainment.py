@@ -4,22 +4,13 @@ import numpy as np
 from scipy.optimize import linprog
 
 from episplines.constraints.facts import Facts
-from episplines.errors import InputError
 from episplines.estimation.result import Result
-
-_ADVICE = "use smoothing='auto' or a smoothing above zero, or fewer cells"
 
 
 def check_attained(result: Result, facts: Facts) -> None:
     """Raise InputError unless `result` is the maximum of an unsmoothed likelihood."""
-    if result.passed and not (result.program.link.is_log and _can_drain(result)):
-        return
-    if result.passed or not (facts.has_integrals or facts.derivatives or facts.envelopes):
-        raise InputError(f"without smoothing, the likelihood has no maximum on this mesh; {_ADVICE}")
-    raise InputError(
-        f"without smoothing, no fit was found on this mesh ({result.complaint()}): either the "
-        f"likelihood has no maximum, so {_ADVICE}, or the constraints need a finer mesh"
-    )
+    if not result.passed or (result.program.link.is_log and _can_drain(result)):
+        raise result.unattained(bool(facts.has_integrals or facts.derivatives or facts.envelopes))
 
 
 def _can_drain(result: Result) -> bool:

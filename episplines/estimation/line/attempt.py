@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from episplines.constraints.facts import Facts, clash
+from episplines.constraints.facts import Facts
 from episplines.densities.audit import audit
 from episplines.densities.lattice import LatticeDensity
 from episplines.densities.spline import SplineDensity
@@ -20,7 +20,7 @@ from episplines.estimation.line.peaks import solve_with_peaks
 from episplines.estimation.line.region import LEAST_DECAY, LineRegion
 from episplines.estimation.links import Link
 from episplines.estimation.observations import Sample
-from episplines.estimation.program import Program
+from episplines.estimation.program import Program, off_support
 from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.quadrature import log_integral
@@ -86,7 +86,7 @@ class Attempt:
             start, scale = self.start, np.ones(basis.size)
         if link.is_log:
             start = start + basis.constant * log_integral(-grid.design.apply(start), grid.weights)
-        elsewhere = _off_support(facts, edges)
+        elsewhere = off_support(facts, lambda near: outside_support(near, facts, edges))
 
         def posed(objective: list[Any], start: Array, *dropped: str) -> LineRegion:
             shaping = facts.without(*({"envelopes"} & set(dropped)))
@@ -133,7 +133,7 @@ class Attempt:
             # Near enough to a smoothed optimum will do, but a bare maximum likelihood is promised as such.
             exact = self.sample and not self.smoothing
             if not solution.is_feasible or (exact and solution.outcome is not Outcome.SOLVED):
-                return Result(posed.program, region, solution)
+                return Result(posed.program, region, solution, attempt=self)
             smooth = SplineDensity(self.basis.solved(solution.point.x), self.link.name, self.support, holes)
             density: Any = smooth
             survey, finer = survey_line(smooth, self.facts, smooth.score)
@@ -160,14 +160,3 @@ class Attempt:
                 at = np.clip(rises.places, *self.guide.breakpoints[[0, -1]])
                 masses.append(np.gradient(at) * np.exp(self.guide.tempered(at)) + 1e-6)
         return solve_with_peaks(solve, posed.build(), peaks, masses)
-
-
-def _off_support(facts: Facts, edges: Array) -> dict[Any, float]:
-    """The part of each divergence that no density on this support can change."""
-    parts = {near: outside_support(near, facts, edges) for near in facts.divergences}
-    for near, part in parts.items():
-        if near.weight is None and not part < near.upper:
-            raise clash(
-                "too much of the reference lies outside the support", near, *facts.supports, *facts.exclusions
-            )
-    return parts

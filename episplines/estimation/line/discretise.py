@@ -12,7 +12,13 @@ from episplines.estimation.grid import Design, Grid
 from episplines.estimation.line.guide import Guide, moments
 from episplines.estimation.line.lattice import Lattice
 from episplines.estimation.links import Link
-from episplines.estimation.objective import IdentityLikelihood, IntervalLikelihood, LogLikelihood, Penalty
+from episplines.estimation.objective import (
+    IdentityLikelihood,
+    IntervalLikelihood,
+    LogLikelihood,
+    Penalty,
+    divergence_from,
+)
 from episplines.estimation.observations import Sample
 from episplines.inputs import Array
 from episplines.quadrature import gauss, subdivide
@@ -112,12 +118,7 @@ def guide_likelihood(basis: Any, grid: Grid, link: Link, guide: Guide, log_densi
     # Well past its mesh, a guide's tail is a guess that must not drag a lighter one outward.
     trusted = np.abs(grid.points[:, 0] - ends.mean()) < np.ptp(ends)
     trusted |= any(tail and tail.kind == "power" for tail in basis.tails)
-    density = np.exp(log_density) * trusted
-    density /= grid.weights @ density
-    shares = grid.weights * density
-    if link.is_log:
-        return [LogLikelihood(grid.design.pull(shares))]
-    return [IdentityLikelihood(grid.design, shares, 1e-2 * density + 1e-300)]
+    return [divergence_from(np.exp(log_density) * trusted, grid, link)]
 
 
 def data_objective(basis: Any, grid: Grid, link: Link, sample: Sample, smoothing: float) -> list[Any]:

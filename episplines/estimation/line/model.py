@@ -23,7 +23,7 @@ from episplines.estimation.line.posterior import posterior_draws
 from episplines.estimation.line.reference import reference_guide
 from episplines.estimation.line.search import ease, retry
 from episplines.estimation.observations import Intervals, Sample, read_sample
-from episplines.estimation.options import Options, choose_link
+from episplines.estimation.options import DEFAULT_ORDER, Options, choose_link
 from episplines.estimation.pilot import Pilot, estimate_pilot
 from episplines.estimation.program import Program
 from episplines.estimation.result import Result
@@ -33,7 +33,6 @@ from episplines.solvers.problem import Region
 from episplines.splines.families import FamilyBasis
 from episplines.splines.plane import FIRST_VERSION
 
-DEFAULT_ORDER = 3
 _MANY_STATISTICS = 30
 _HARMLESS_GAIN = 5.0
 
@@ -153,10 +152,9 @@ class LineModel:
     @property
     def basis(self) -> Any:
         """The first attempt's basis."""
-        if self.facts.families:
-            self.facts.refuse(
-                self.facts.families, because="a family is not a spline, so it has no spline to expose"
-            )
+        self.facts.refuse(
+            self.facts.families, because="a family is not a spline, so it has no spline to expose"
+        )
         return self.first_attempt.basis
 
     def pose(self) -> tuple[Program, Region]:

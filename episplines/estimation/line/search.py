@@ -30,31 +30,28 @@ _ENOUGH_WORK = 3e6
 def retry(model: LineModel, first: Result, backend: Backend) -> Result:
     """Other starts and finer meshes, until one passes or the miss stops shrinking."""
     other = model.rival_guide() or model.guide.leaning(1)  # a symmetric start can come to rest on a saddle
-    tried = [(model.first_attempt, first)]
+    tried = [first]
     for start, level in ((other, 0), (model.guide, 1), (other, 1), (other, 2), (model.guide, 3)):
-        if level > 1 and _closest(tried)[1].solution.miss > max(0.9 * first.solution.miss, 1e-3):
+        if level > 1 and _closest(tried).solution.miss > max(0.9 * first.solution.miss, 1e-3):
             break
-        if (
-            sum(max(result.solution.steps, 30) * attempt.basis.size**2 for attempt, result in tried)
-            > _ENOUGH_WORK
-        ):
+        if sum(max(done.solution.steps, 30) * done.attempt.basis.size**2 for done in tried) > _ENOUGH_WORK:
             break
-        attempt = model.attempt(start, level)
-        tried.append((attempt, attempt.run(backend)))
-        if tried[-1][1].passed:
-            return tried[-1][1]
-        if len(tried) == 4 and not model.facts.families and (result := _sharpen(*_closest(tried), backend)):
+        tried.append(model.attempt(start, level).run(backend))
+        if tried[-1].passed:
+            break
+        if len(tried) == 4 and not model.facts.families and (result := _sharpen(_closest(tried), backend)):
             return result
-    return tried[-1][1]
+    return tried[-1]
 
 
-def _closest(tried: list[tuple[Attempt, Result]]) -> tuple[Attempt, Result]:
-    return min(tried, key=lambda pair: pair[1].solution.miss if pair[1].solution.steps else np.inf)
+def _closest(tried: list[Result]) -> Result:
+    return min(tried, key=lambda result: result.solution.miss if result.solution.steps else np.inf)
 
 
-def _sharpen(attempt: Attempt, result: Result, backend: Backend) -> Result | None:
+def _sharpen(result: Result, backend: Backend) -> Result | None:
     """Cut up the cells where a near miss bends most: some facts hold only with a corner or a step."""
     for _ in range(_SHARPENINGS):
+        attempt: Attempt = result.attempt
         miss, space = result.solution.miss, attempt.basis.space
         if result.solution.outcome is not Outcome.BLOCKED or not 0 < miss < 0.2:
             return None
@@ -66,8 +63,7 @@ def _sharpen(attempt: Attempt, result: Result, backend: Backend) -> Result | Non
             sharpness += sharpness[::-1].copy()
         points = subdivide(space.mesh.breakpoints, np.where(sharpness >= np.sort(sharpness)[-4:][0], 3, 1))
         finer = SplineSpace(Mesh(points), space.order, space.jumps.tolist())
-        attempt = replace(attempt, basis=LineBasis(finer, attempt.basis.tails))
-        result = attempt.run(backend)
+        result = replace(attempt, basis=LineBasis(finer, attempt.basis.tails)).run(backend)
         if result.passed or result.solution.miss > 0.9 * miss:
             break
     return result if result.passed else None

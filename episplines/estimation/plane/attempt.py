@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from episplines.constraints.facts import Facts, clash
+from episplines.constraints.facts import Facts
 from episplines.cubature import Pair
 from episplines.densities.audit import audit
 from episplines.densities.plane.density import PlaneDensity
 from episplines.densities.plane.panels import Panels
 from episplines.densities.plane.survey import outside_area, panels_for, survey_plane
 from episplines.estimation.grid import Design, Grid
-from episplines.estimation.objective import IdentityLikelihood, LogLikelihood, Penalty
+from episplines.estimation.objective import IdentityLikelihood, LogLikelihood, Penalty, divergence_from
 from episplines.estimation.plane.cloud import Cloud
 from episplines.estimation.plane.departure import Departure
 from episplines.estimation.plane.design import ProductDesign
@@ -21,7 +21,7 @@ from episplines.estimation.plane.imitation import imitate
 from episplines.estimation.plane.layout import Layout
 from episplines.estimation.plane.region import PlaneRegion
 from episplines.estimation.plane.screening import solve_screened
-from episplines.estimation.program import Program
+from episplines.estimation.program import Program, off_support
 from episplines.estimation.result import Result
 from episplines.inputs import Array
 from episplines.solvers.backends import Backend
@@ -87,19 +87,8 @@ class Attempt:
 
     @cached_property
     def _elsewhere(self) -> dict[Any, float]:
-        facts = self.layout.facts
-        parts = {
-            near: outside_area(near, self.layout.area, self.layout.basis.frame) for near in facts.divergences
-        }
-        for near, part in parts.items():
-            if near.weight is None and not part < near.upper:
-                raise clash(
-                    "too much of the reference lies outside the support",
-                    near,
-                    *facts.supports,
-                    *facts.exclusions,
-                )
-        return parts
+        layout = self.layout
+        return off_support(layout.facts, lambda near: outside_area(near, layout.area, layout.basis.frame))
 
     def _likelihood(self, grid: Grid) -> Any:
         """Minus the mean log-likelihood of the observations, or else KL(guide || fit) up to a constant."""
@@ -115,10 +104,7 @@ class Attempt:
         trusted = (np.abs(u[:, 0]) < 2 * reach[0]) & (np.abs(u[:, 1]) < 2 * reach[1])
         density = np.zeros(len(u))
         density[trusted] = np.exp(layout.guide.logpdf(grid.points[trusted]))
-        density /= grid.weights @ density
-        if layout.link.is_log:
-            return LogLikelihood(grid.design.pull(grid.weights * density))
-        return IdentityLikelihood(grid.design, grid.weights * density, 1e-2 * density + 1e-300)
+        return divergence_from(density, grid, layout.link)
 
     def _roughness(self) -> list[Penalty]:
         layout, basis = self.layout, self.layout.basis

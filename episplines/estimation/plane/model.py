@@ -11,7 +11,7 @@ from episplines.constraints.conflicts.cloud import refuse_if_proven
 from episplines.densities.plane.area import Area
 from episplines.densities.plane.density import PlaneDensity
 from episplines.errors import InputError, SolverError
-from episplines.estimation.options import Options, choose_link
+from episplines.estimation.options import DEFAULT_ORDER, Options, choose_link
 from episplines.estimation.plane import admissible
 from episplines.estimation.plane.attempt import Attempt
 from episplines.estimation.plane.cloud import Cloud, read_resolution
@@ -28,7 +28,6 @@ from episplines.solvers.backends import Backend, DefaultBackend
 from episplines.solvers.problem import Region
 from episplines.splines.plane import FIRST_VERSION, PlaneBasis
 
-DEFAULT_ORDER = 3
 _CRAMPED = 5.0
 """Nats over the whole sample."""
 _ENOUGH_TO_REFINE = 10

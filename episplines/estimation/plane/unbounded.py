@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from episplines.errors import InputError
 from episplines.estimation.plane.attempt import Attempt
 from episplines.estimation.result import Result
 from episplines.solvers.backends import DefaultBackend
@@ -12,14 +11,9 @@ from episplines.splines.blocks import WHOLE_PLANE, Bounds, axis_conditions, stac
 
 def check_attained(attempt: Attempt, result: Result) -> None:
     """Raise InputError unless a fit with smoothing=0 reached a maximum that exists."""
-    advice = "use smoothing='auto' or a smoothing above zero, or fewer cells"
-    if not result.passed and (attempt.layout.facts.has_integrals or attempt.layout.facts.envelopes):
-        raise InputError(
-            f"without smoothing, no fit was found on this mesh ({result.complaint()}): either the likelihood "
-            f"has no maximum, so {advice}, or the constraints need a finer mesh"
-        )
+    facts = attempt.layout.facts
     if not result.passed or (attempt.layout.link.is_log and _can_drain(attempt, result)):
-        raise InputError(f"without smoothing, the likelihood has no maximum on this mesh; {advice}")
+        raise result.unattained(bool(facts.has_integrals or facts.envelopes))
 
 
 def _can_drain(attempt: Attempt, result: Result) -> bool:
