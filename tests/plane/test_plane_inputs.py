@@ -54,6 +54,14 @@ def test_units_and_origin_do_not_matter(first, second, offset):
     np.testing.assert_allclose(fitted(units, offset * units), fitted(np.ones(2), np.zeros(2)), atol=2e-4)
 
 
+@pytest.mark.parametrize("unit", [1e-5, 1e5])
+def test_units_do_not_matter_under_the_identity_link(unit):
+    def fitted(unit):
+        return es.fit(unit * Z[:15], link="identity").pdf(unit * Z[15:]) * unit**2
+
+    np.testing.assert_allclose(fitted(unit), fitted(1), atol=1e-6)
+
+
 def test_weights_are_repeats_and_order_is_nothing():
     counts = np.array([5, 1, 2, 1, 3, 1, 0])
     repeated = es.fit(np.repeat(Z[:7], counts, axis=0)[::-1])

@@ -24,7 +24,7 @@ def imitate(
     basis, u = layout.basis, design.rule.points
     ends = np.transpose([line.landmarks[[0, -1]] for line in basis.lines])
     on_mesh = np.all((u >= ends[0]) & (u <= ends[1]), axis=1)
-    inside, areas = on_mesh & (log_density > -np.inf), design.rule.weights * on_mesh
+    inside, areas = on_mesh & (log_density > -np.inf), design.rule.weights * basis.frame.area * on_mesh
     peak = log_density.max(where=inside, initial=-1e300)
     depth = np.clip(peak - log_density, 0, 1e6)
     depth = np.minimum(depth, _DEEPEST + 20 * np.log1p(np.maximum(depth - _DEEPEST, 0) / 20))
