@@ -1,5 +1,6 @@
 """Nearness to a reference density."""
 
+from collections.abc import Callable
 from dataclasses import field
 from typing import Any
 
@@ -37,6 +38,20 @@ def _hellinger(reference: Array, log_density: Array) -> tuple[Array, Array, Arra
 _METRICS = {"kl": (_kl, 1), "l2": (_l2, 2), "hellinger": (_hellinger, 2)}
 
 
+def _remembering(reference: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """The same function, but not called again on the points of its last call: a solver's grid stays put."""
+    last = np.empty(0), np.empty(0)
+
+    def heights(points: Array) -> Array:
+        nonlocal last
+        known = last
+        if not np.array_equal(known[0], points):
+            known = last = points.copy(), reference(points)
+        return known[1].copy()
+
+    return heights
+
+
 @frozen
 class Near(Constraint):
     """The fit p lies `within` a distance of a reference r: a distribution with a `pdf`, or a function.
@@ -62,7 +77,7 @@ class Near(Constraint):
                 f"no spline equals its reference, so {self!r} needs a within above zero, or .soft()"
             )
         pdf = getattr(self.reference, "pdf", self.reference)
-        reference = facts.on_points(lambda x: np.atleast_1d(pdf(x)), None)
+        reference = _remembering(facts.on_points(lambda x: np.atleast_1d(pdf(x)), None))
         term, power = _METRICS[self.metric]
         facts.bound_functional(
             lambda points, log_density: term(reference(points), log_density),
