@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from episplines.numerics.matrices import SparseForm
-from episplines.solvers.cones import without_dust
+from episplines.solvers.barrier import solve_with_barrier
 from episplines.solvers.conic import solve_with_cones
 from episplines.solvers.cvxpy_solvers import capable_solver, solve_quietly
 from episplines.solvers.interior import solve_sparse
-from episplines.solvers.step import Move, Projection, Step, solve_as_projection
+from episplines.solvers.step import Move, Projection, Step, screened, solve_as_projection
 
 _DAQP_AT_UPPER, _DAQP_AT_LOWER, _DAQP_EQUALITY = 1, 3, 5
 _PRECISE: dict[str, dict[str, Any]] = {
@@ -39,7 +39,7 @@ class Backend(Protocol):
 
 
 class DefaultBackend:
-    """DAQP, an active-set method that is exact and quick on small dense steps; Clarabel for cones."""
+    """DAQP, an active-set method that is exact and quick on small dense steps; for others, our own."""
 
     name = "default (DAQP, Clarabel)"
     has_extras = False
@@ -48,18 +48,8 @@ class DefaultBackend:
         if isinstance(step.hessian, SparseForm):
             return solve_sparse(step)
         if step.cones:
-            return solve_with_cones(step, lambda problem: _project_with_cones(problem, step))
+            return screened(step, solve_with_barrier)
         return solve_as_projection(step, project_with_daqp)
-
-
-def _project_with_cones(problem: Projection, step: Step) -> Move | None:
-    assert step.cones and problem.root is not None
-    cones, factors = step.cones.balanced(problem.back)
-    hessian = without_dust(problem.root.T @ problem.root)
-    move = solve_with_clarabel(
-        Step(hessian, -problem.target, *problem[1:4], cones, step.origin, problem.back)
-    )
-    return move and move._replace(cone_multipliers=move.cone_multipliers * factors)
 
 
 def project_with_daqp(problem: Projection) -> Move | None:
@@ -93,28 +83,21 @@ def project_with_daqp(problem: Projection) -> Move | None:
         ):
             return Move(np.asarray(z), np.asarray(info["lam"]))
     # An active-set method can also cycle.
-    return solve_with_clarabel(Step(identity, -problem.target, *problem[1:4], None, problem.target, identity))
+    return _project_with_clarabel(problem)
 
 
-def solve_with_clarabel(step: Step) -> Move | None:
-    """Solve a step as it is, keeping whatever sparsity it has."""
+def _project_with_clarabel(step: Projection) -> Move | None:
     equal = step.lower == step.upper
     above, below = np.isfinite(step.upper) & ~equal, np.isfinite(step.lower) & ~equal
-    blocks = [
-        sparse.csr_array(rows) for rows in (step.matrix[equal], step.matrix[above], -step.matrix[below])
-    ]
+    matrix = sparse.csc_matrix(np.vstack([step.matrix[equal], step.matrix[above], -step.matrix[below]]))
     limits = [step.upper[equal], step.upper[above], -step.lower[below]]
     kinds = [clarabel.ZeroConeT(int(equal.sum())), clarabel.NonnegativeConeT(int(above.sum() + below.sum()))]
-    if step.cones:
-        blocks.append(-sparse.csr_array(step.cones.matrix))
-        limits.append(step.cones.offset)
-        kinds += [clarabel.SecondOrderConeT(3)] * (len(step.cones.offset) // 3)
     settings = clarabel.DefaultSettings()
     for name, value in {"verbose": False, "max_threads": 1, **_PRECISE["CLARABEL"]}.items():
         setattr(settings, name, value)
-    hessian, matrix = sparse.csc_matrix(np.triu(step.hessian)), sparse.csc_matrix(sparse.vstack(blocks))
+    identity = sparse.identity(len(step.target), format="csc")
     solution = clarabel.DefaultSolver(
-        hessian, step.gradient, matrix, np.concatenate(limits), kinds, settings
+        identity, -step.target, matrix, np.concatenate(limits), kinds, settings
     ).solve()
     if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
         return None
@@ -123,7 +106,7 @@ def solve_with_clarabel(step: Step) -> Move | None:
     multipliers[equal] = duals[0]
     multipliers[above] += duals[1]
     multipliers[below] -= duals[2]
-    return Move(np.array(solution.x), multipliers, duals[3][::3])
+    return Move(np.array(solution.x), multipliers)
 
 
 @dataclass(frozen=True)
@@ -177,7 +160,7 @@ class CvxpyBackend:
         return Move(
             np.asarray(z.value),
             multipliers,
-            np.ravel(cone.dual_value[0]) * factors if step.cones else np.empty(0),
+            np.kron(np.ravel(cone.dual_value[0]) * factors, [1, 0, 0]) if step.cones else np.empty(0),
         )
 
 

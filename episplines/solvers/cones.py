@@ -23,6 +23,8 @@ class Cones:
     offset: Array
     owners: Sequence[tuple[Any, int]] = ()
     """Who asked for each run of cones, and how many it has."""
+    guess: Array | None = None
+    """The last multipliers, in a series of steps. Each corrects the one before, and so may be rough."""
 
     @classmethod
     def joined(cls, parts: Sequence[tuple[Any, Array, Any]], scale: Array) -> Cones:
@@ -40,7 +42,7 @@ class Cones:
     def pulls(self, multipliers: Array) -> Iterator[tuple[Any, float]]:
         """The owners whose cones bind, each with the sum of their multipliers."""
         ends = np.cumsum([count for _, count in self.owners])
-        for (owner, _), run in zip(self.owners, np.split(multipliers, ends), strict=False):
+        for (owner, _), run in zip(self.owners, np.split(multipliers[::3], ends), strict=False):
             if run.sum() > _DUST:
                 yield owner, float(run.sum())
 
@@ -61,11 +63,13 @@ class Cones:
         """The size of the terms that add up to each cone's t."""
         return (abs(self.matrix) @ np.abs(x) + np.abs(self.offset)).reshape(-1, 3).max(axis=1)
 
-    def for_step(self, origin: Array, directions: Array, slack: Array | float = 0.0) -> Cones:
+    def for_step(
+        self, origin: Array, directions: Array, slack: Array | float = 0.0, guess: Array | None = None
+    ) -> Cones:
         """The same cones, widened by `slack`, in y where x = origin + directions @ y."""
         offset = self.matrix @ origin + self.offset
         offset[::3] += slack
-        return Cones(sparse.csr_array(self.matrix) @ sparse.csr_array(directions), offset)
+        return Cones(sparse.csr_array(self.matrix) @ sparse.csr_array(directions), offset, guess=guess)
 
     def distance(self, back: Array) -> float:
         """About how long a z must be for y = back @ z to bring every cone to hold."""

@@ -43,7 +43,7 @@ def _solve(step: Step, project: Callable[[Projection], Move | None], has_extras:
     target = -step.gradient @ whitening
     free = whitening @ target
     if not has_extras and step.cones.misses(free).max() <= 0 and not np.any(step.excess(free) > 0):
-        return Move(free, np.zeros(len(step.matrix)), np.zeros(len(step.cones.offset) // 3))
+        return Move(free, np.zeros(len(step.matrix)), 0 * step.cones.offset)
 
     back = _sparse_variables(step.directions)
     back /= np.einsum("ij,ij->j", back, step.hessian @ back) ** _SCALING

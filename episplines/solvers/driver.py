@@ -79,7 +79,9 @@ class _Search:
         for _ in shown(count(), "solving", "step"):
             if self.steps >= _MAX_STEPS or not np.isfinite(self.point.objective):
                 break
-            model = LocalModel(table, self.point, self.multipliers, self.damping, self.paid)
+            model = LocalModel(
+                table, self.point, self.multipliers, self.damping, self.paid, self.cone_multipliers
+            )
             trial = self._best_step(model)
             if trial is None:
                 if self.steps == 0 or self.damping > 1:
@@ -177,7 +179,7 @@ class _Search:
         table = self.table
         debt = np.abs(multipliers[table.rigid]) @ table.misses(values)[table.rigid]
         if table.cones and len(cone_multipliers):
-            debt += cone_multipliers @ np.maximum(table.cones.misses(x), 0)
+            debt += cone_multipliers[::3] @ np.maximum(table.cones.misses(x), 0)
         return 2 * float(debt)
 
     def _merit(self, point: Point) -> float:

@@ -39,10 +39,16 @@ class LocalModel:
     """
 
     def __init__(
-        self, table: Table, point: Point, multipliers: Array, damping: float, paid: Array | bool = False
+        self,
+        table: Table,
+        point: Point,
+        multipliers: Array,
+        damping: float,
+        paid: Array | bool = False,
+        cone_multipliers: Array | None = None,
     ) -> None:
         self.table, self.x, self.values = table, point.x, table.values(point)
-        self.guess = multipliers
+        self.guess, self.cone_guess = multipliers, cone_multipliers
         gradient, jacobian = point.derivatives()
         self.gradient = gradient @ table.directions
         self.matrix = table.reduce(stack([table.matrix, jacobian]))
@@ -89,11 +95,13 @@ class LocalModel:
         source = np.arange(len(values))
         if giving.any():
             step, source = _with_misses(step, table, giving, level)
-        if len(self.gradient) > _WORTH_A_GUESS:
+        if len(self.gradient) > _WORTH_A_GUESS or table.cones:
             step = replace(step, guess=np.pad(self.guess[source], (0, len(step.lower) - len(source))))
         if table.cones:
             rounding = ROUNDING * table.cones.rounding(self.x)
-            step = replace(step, cones=table.cones.for_step(self.x, step.directions, rounding))
+            step = replace(
+                step, cones=table.cones.for_step(self.x, step.directions, rounding, self.cone_guess)
+            )
         move = backend.solve(step)
         if move is None:
             return None

@@ -84,7 +84,7 @@ def screened(step: Step, solve: Callable[[Step], Move | None]) -> Move | None:
         if (move := solve(replace(part, guess=guess[chosen]))) is None:
             return None
         guess[chosen] = move.multipliers
-        return Move(move.change, guess)
+        return move._replace(multipliers=guess)
 
     sizes = row_sizes(step.matrix) + 1e-300
     if not np.isfinite(sizes.sum()):

@@ -49,8 +49,10 @@ class Table:
         self.upper /= self.sizes
         self._free = None
         if region.ties is not None and region.ties.shape[0]:
-            ties = convert(region.ties * self.scale)
-            self._free = kernel(scaled(ties, 1 / (np.sqrt((ties**2).sum(axis=1)) + 1e-300)[:, None]), 1e-10)
+            # Cones are cheap only while their rows stay sparse, which a sparse kernel sees to.
+            ties = (sparse.csr_array if region.cones else convert)(region.ties * self.scale)
+            ties = scaled(ties, 1 / (np.sqrt((ties**2).sum(axis=1)) + 1e-300)[:, None])
+            self._free = convert(kernel(ties, 1e-10))
             self.directions = scaled(self._free, self.scale[:, None])
         else:
             self.directions = (
