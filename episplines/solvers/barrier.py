@@ -175,6 +175,7 @@ def _follow_path(
     hessian, gradient, rows, offset, ties = program
     count, columns, tied = offset.shape[1], rows.T, ties @ y
     narrow = np.diff(rows.indptr).reshape(3, -1).max(axis=0) <= _NARROW
+    rows.sort_indices()
     firsts = np.append(rows.indices, 0)[rows.indptr[:count]] * narrow
     tiles = [_Tiles(rows, np.flatnonzero(some), firsts[some]) for some in (narrow, ~narrow) if some.any()]
 
