@@ -138,8 +138,7 @@ def _incidence(average, rows):
     found = np.zeros((len(rows), len(NAMES)))
     for place, (posterior, row) in enumerate(average.members[i] for i in rows):
         for tag in posterior.candidates.tags[row]:
-            case = posterior.likelihood.censored, posterior.likelihood.known
-            found[place, NAMES.index(tag)] += learned.amount_of(tag, *case)
+            found[place, NAMES.index(tag)] += posterior.likelihood.amounts[learned.case_of(tag)]
     return found
 
 
@@ -218,7 +217,7 @@ def losses(batch, values, changes):
     logs = (logs + batch["corrections logs"] * (values - changes)[heat].detach()) / values[heat]
     masses = ((logs.softmax(-1) / (corrected.sum(-1) + 1e-15))[:, None] @ corrected)[:, 0]
     extremes = tails.Extremes(*(batch[f"extremes {name}"] for name in tails.Extremes._fields))
-    masses = tails.finished(masses, extremes, table, torch)
+    masses = tails.Finish(table, torch).applied(masses, extremes)
     masses = masses * (1 - batch["strays"].sum(-1, keepdim=True)) + batch["strays"]
     cdf = torch.nn.functional.pad(masses.cumsum(-1), (1, 0))
     shares = torch.nn.functional.pad(_interpolated(cdf, batch["cuts"]), (1, 0)).diff(append=cdf[:, -1:])

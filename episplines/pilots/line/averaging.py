@@ -21,6 +21,8 @@ PROPOSALS = 3  # for each random draw that is kept
 LEANINGS = [trait + case for case in ("", ", when hidden") for trait in ("width", "tail weight")]
 # An average over widely different scales has a heavier tail than any of its members.
 LEANINGS += ["odd width, when hidden", "odd width, when hidden and light"]
+_LEANINGS = np.array([LEARNED[f"leaning: {name}"] for name in LEANINGS])
+_TO_TRAITS = np.array([[1, -1], [0, 0.5]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +48,9 @@ class Average:
             rows = presence.nonzero()[0]
             if not len(rows):
                 continue
-            members += [(posterior, int(row)) for row in rows]
+            members += [(posterior, row) for row in rows.tolist()]
             if sampled:
-                noise = np.tile(_design(posterior.modes.shape[1]), (len(rows), 1))
+                noise = np.concatenate([_design(posterior.modes.shape[1])] * len(rows))
                 found, logs = _importance(posterior, rows.repeat(DESIGN_SIZE), noise, hints)
                 logs = logs.reshape(len(rows), -1) + posterior.log_evidence[rows, None] - np.log(DESIGN_SIZE)
             else:
@@ -61,14 +63,18 @@ class Average:
         return cls(members, np.concatenate(log_weights), np.concatenate(masses), hints)
 
     @cached_property
+    def _log_totals(self) -> Array:
+        return log_total(self.log_weights)
+
+    @cached_property
     def log_evidence(self) -> float:
         """The evidence for all the members together."""
-        return float(log_total(self.log_weights.ravel()))
+        return float(log_total(self._log_totals))
 
     @cached_property
     def weights(self) -> Array:
         """The members' posterior probabilities."""
-        return shares(log_total(self.log_weights))
+        return np.exp(self._log_totals - self.log_evidence)
 
     @property
     def leader(self) -> tuple[Posterior, int]:
@@ -79,29 +85,21 @@ class Average:
         """For each density, its log mean height, and the traits that `LEANINGS` names."""
         likelihood = self.members[0][0].likelihood
         x, masses = likelihood.grid.x, self.masses
-        distance = np.abs(
-            x - x[likelihood.rough.argmax()] - likelihood.rough @ (x - x[likelihood.rough.argmax()])
-        )
+        x = x - x[likelihood.rough.argmax()]
+        distance = np.abs(x - likelihood.rough @ x)
         distance /= likelihood.rough @ distance
-        width = np.log(masses @ distance)
-        tail = np.log(masses @ distance**2) / 2 - width
-        weights, traits = shares(self.log_weights.ravel()), np.stack([width, tail], axis=-1)
-        traits -= weights @ traits.reshape(-1, 2)
-        traits /= np.sqrt(1 + weights @ traits.reshape(-1, 2) ** 2)
+        # The log of the mean distance is the width; its excess in the root mean square is the tail's weight.
+        traits = np.log(masses.reshape(-1, len(x)) @ np.array([distance, distance**2]).T) @ _TO_TRAITS
+        weights = shares(self.log_weights.ravel())
+        traits -= weights @ traits
+        traits /= np.sqrt(1 + weights @ traits**2)
+        hidden = 1 - (1 - likelihood.censored) * (likelihood.visibility[0] + likelihood.visibility[-1]) / 2
         # Bounded, or a member that is most unlikely would decide by being far narrower than the rest.
-        oddness, traits = traits[..., :1] ** 2, np.tanh(traits)
-        hidden = 1 - (1 - likelihood.censored) * likelihood.visibility[[0, -1]].mean()
-        traits *= 1 - hidden**8  # where all is guesswork, to lean would be to bias the extrapolation
+        # Where all is guesswork, to lean would be to bias the extrapolation.
+        oddness, traits = hidden * traits[:, :1] ** 2, np.tanh(traits) * (1 - hidden**8)
+        traits = np.concatenate([traits, hidden * traits, oddness, self.hints.is_light * oddness], axis=1)
         height = np.log(masses**2 @ (likelihood.grid.widths.min() / likelihood.grid.open_widths))
-        return height, np.concatenate(
-            [
-                traits,
-                hidden * traits,
-                hidden * oddness,
-                hidden * self.hints.is_light * oddness,
-            ],
-            axis=-1,
-        )
+        return height, traits.reshape(*height.shape, -1)
 
     @cached_property
     def estimate(self) -> Array:
@@ -113,8 +111,8 @@ class Average:
         height, traits = self.traits()
         caution = LEARNED["leaning: height"] * min(self.members[0][0].likelihood.known / 10, 1)
         logs = self.log_weights + caution * height
-        logs += (log_total(self.log_weights) - log_total(logs))[:, None]
-        logs += traits @ [LEARNED[f"leaning: {name}"] for name in LEANINGS]
+        logs += (self._log_totals - log_total(logs))[:, None]
+        logs += traits @ _LEANINGS
         return shares(logs.ravel()) @ self.masses.reshape(logs.size, -1)
 
     def draw(self, chosen: Array, rng: np.random.Generator, heat: float = 1.0) -> Array:
@@ -141,7 +139,8 @@ def _importance(
 ) -> tuple[Array, Array]:
     """Bin probabilities of draws from the normal approximation, and the log ratios of the posterior to it."""
     value, masses = posterior.weigh(
-        posterior.modes[rows] + heat**0.5 * (noise[:, None] @ posterior.roots[rows])[:, 0], rows
+        posterior.modes.take(rows, 0) + heat**0.5 * (noise[:, None] @ posterior.roots.take(rows, 0))[:, 0],
+        rows,
     )
     log_ratios = np.minimum(
         (value - posterior.peaks[rows]) / heat + np.vecdot(noise, noise) / 2, MAX_LOG_RATIO

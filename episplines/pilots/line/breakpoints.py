@@ -20,25 +20,25 @@ def breakpoints_for(curve: Curve, grid: Grid, size: float, points: Array, width:
     masses = np.exp(curve(x)) * grid.open_widths
     lower, upper = _extent(masses, grid.knots, curve, points)
     # A cubic's error on a cell h wide is about h^4 / 1100 times the fourth derivative.
-    kinks = np.concatenate([[0, *np.diff(6 * piece.c[0]), 0] for piece in curve.pieces])
-    kinks *= (x > curve.ends[0]) & (x < curve.ends[1])
-    loss = size * masses * (kinks * (widths / curve.unit) ** 3 / 1100) ** 2
+    loss = size * masses * (curve.kinks * (widths / curve.unit) ** 3 / 1100) ** 2
     spacing = widths * (CELL_LOSS / (loss + 1e-100)) ** (1 / 9)
     spacing = np.maximum(np.minimum(spacing, (width + np.abs(x - curve.centre)) / 2), widths / 2)
     within = (x > lower) & (x < upper)
     anchors = np.concatenate([[lower], x[within], [upper]])
     spacing = np.concatenate([[upper - lower], spacing[within], [upper - lower]])
     knots = graded(anchors, spacing, GROWTH, MIN_CELLS, MAX_CELLS)
-    breaks = breaks_of(curve.facts)
-    breaks = breaks[(breaks > lower) & (breaks < upper)]
+    if not len(breaks := breaks_of(curve.facts, lower, upper)):
+        return knots
     # A break takes the place of the knot nearest to it, so that it leaves no sliver of a cell.
     nearest = np.rint(np.interp(breaks, knots, np.arange(len(knots)))).astype(int)
     return np.union1d(np.delete(knots, nearest[(nearest > 0) & (nearest < len(knots) - 1)]), breaks)
 
 
-def _extent(masses: Array, knots: Array, curve: Curve, points: Array) -> Array:
+def _extent(masses: Array, knots: Array, curve: Curve, points: Array) -> tuple[float, float]:
     """The bounds, or else the range that holds the data and nearly all the mass."""
-    lower = knots[np.sum(masses.cumsum()[1:] < TAIL_MASS)]
-    upper = knots[::-1][np.sum(masses[::-1].cumsum()[1:] < TAIL_MASS)]
-    bounds = [curve.facts.lower[0], curve.facts.upper[0]]
-    return np.where(np.isfinite(bounds), bounds, [min(lower, points[0]), max(upper, points[-1])])
+    lower, upper = curve.facts.lower[0], curve.facts.upper[0]
+    if lower == -np.inf:
+        lower = min(knots[masses.cumsum()[1:].searchsorted(TAIL_MASS)], points[0])
+    if upper == np.inf:
+        upper = max(knots[::-1][masses[::-1].cumsum()[1:].searchsorted(TAIL_MASS)], points[-1])
+    return lower, upper

@@ -6,7 +6,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import correlate1d
 
 from episplines.inputs import Array
 
@@ -23,9 +22,8 @@ class Bump(NamedTuple):
 def find_bumps(counts: Array, masses: Array) -> list[Bump]:
     """The two bumps, apart from each other, by which `counts` most exceed the bin probabilities `masses`."""
     size, bins = counts.sum(), np.arange(len(counts))
-    widths = 1.5 * 2.0 ** np.arange(max(int(np.log2(len(counts) / 8)), 1))
-    both = np.array([size * masses, counts])
-    expected, seen = np.stack([correlate1d(both, _bell(width), mode="constant") for width in widths], axis=1)
+    widths = 1.5 * 2.0 ** np.arange(max((len(counts) // 8).bit_length() - 1, 1))
+    expected, seen = np.array([[_blurred(row, width) for width in widths] for row in (size * masses, counts)])
     expected += 0.1
     seen = np.maximum(seen, expected)
     gains = 2**0.5 * (seen * np.log(seen / expected) - seen + expected)  # a Poisson likelihood ratio
@@ -36,6 +34,11 @@ def find_bumps(counts: Array, masses: Array) -> list[Bump]:
         found.append(Bump(at, widths[scale], share, gains[best]))
         gains *= np.abs(bins - at) > widths[:, None] + widths[scale]
     return found
+
+
+def _blurred(values: Array, width: float) -> Array:
+    bell = _bell(width)
+    return np.correlate(values, bell, "full")[len(bell) // 2 :][: len(values)]
 
 
 @cache

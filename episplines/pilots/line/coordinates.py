@@ -9,10 +9,12 @@ import numpy as np
 
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
+from episplines.numerics.vectors import gaps_of
 from episplines.pilots.line.likelihood import Likelihood
 
 EDGE_POINTS = 6  # an edge is read off the gaps between this many of the outermost values
 EDGE_OFFSET, EDGE_BLUR = 0.8, 0.55  # in such gaps
+INWARD = np.array([[1.0], [-1.0]])  # from the left and from the right
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +44,17 @@ def coordinates_for(likelihood: Likelihood, facts: Facts) -> list[Coordinate]:
     centred -= weights @ centred
     span = weights @ np.abs(centred)
     flat, ends = np.full(len(x), -np.log(span)), (facts.lower[0], facts.upper[0])
-    stated = [bool(end == knot) for end, knot in zip(ends, grid.knots[[0, -1]], strict=True)]
-    found = [Coordinate("x", centred / span, flat, 0, ("x, beside a bound",) * any(stated))]
+    stated = [bool(end == knot) for end, knot in zip(ends, (grid.knots[0], grid.knots[-1]), strict=True)]
+    centred /= span
+    found = [Coordinate("x", centred, flat, 0, ("x, beside a bound",) * any(stated))]
     sides = []
-    for side, way in enumerate((1, -1)):
+    for side, edge in enumerate(zip(*_from_edges(centred, span, likelihood), strict=True)):
+        way = 1 - 2 * side
         # Beside one bound, most samples are skewed away from it.
         context = (f"from {'a bound' if stated[side] else 'the open side'}",) * any(stated)
         tags = tuple(f"outward, {name}" for name in context)
-        found.append(Coordinate("outward", way * centred / span, flat, 0, tags))
-        sides.append([_from_edge(way * centred / span, way, span, likelihood, context)])
+        found.append(Coordinate("outward", way * centred, flat, 0, tags))
+        sides.append([Coordinate("edge", *edge, tuple(f"edge, {name}" for name in context))])
         if stated[side]:
             logs = np.log(way * (x - ends[side]) / span)
             sides[-1].append(Coordinate("bound", logs, flat - logs, 0, ("bound, of two",) * all(stated)))
@@ -63,31 +67,39 @@ def coordinates_for(likelihood: Likelihood, facts: Facts) -> list[Coordinate]:
     return found + sides[0] + sides[1]
 
 
+def outside_in(sides: Array) -> Array:
+    """A row for the left side and one for the right, with the second reversed."""
+    return np.array([sides[0], sides[1, ::-1]])
+
+
 def outermost(x: Array, counts: Array, ranks: Array) -> Array:
-    """For each of `ranks`, the mean of that many of the first values, which have `counts` at x."""
-    taken = np.minimum(counts.cumsum(), ranks[:, None])
-    return (taken[:, :-1] @ (x[:-1] - x[1:]) + taken[:, -1] * x[-1]) / taken[:, -1]
+    """In each row, the mean of as many of the first values as each of `ranks`. They have `counts` at x."""
+    taken = np.minimum(counts.cumsum(axis=1)[:, None], ranks[..., None])
+    return x[:, -1:] - np.vecdot(taken[..., :-1], gaps_of(x)[:, None]) / taken[..., -1]
 
 
-def _from_edge(
-    u: Array, way: int, span: float, likelihood: Likelihood, context: tuple[str, ...]
-) -> Coordinate:
-    """The log distance from an edge just beyond the sample, for a `u` that grows inward from it.
+def _from_edges(x: Array, span: float, likelihood: Likelihood) -> tuple[Array, Array, list[float]]:
+    """For each side, the log distance from an edge just beyond the sample, its log slope and its log prior.
 
-    The edge is blurred by its own uncertainty: past it the coordinate goes on as a straight line.
+    `x` is in units of `span`. An edge is blurred by its own uncertainty: past it the coordinate goes on as
+    a straight line.
     """
-    known = max(likelihood.known, 2)
-    rank = min(EDGE_POINTS, known)
-    first, inner = outermost(u[::way], likelihood.rough[::way] * known, np.array([1, rank]))
-    gap = max(
-        2 * (inner - first) / (rank - 1), np.interp(first, u[::way], likelihood.grid.widths[::way]) / span / 2
-    )
-    z = (u - first + EDGE_OFFSET * gap) / (EDGE_BLUR * gap)
-    logs = np.log(np.logaddexp(0, np.maximum(z, -30))) + np.minimum(z + 30, 0)
-    log_slope = -np.logaddexp(0, -z) - logs - np.log(EDGE_BLUR * gap * span)
+    known, u = max(likelihood.known, 2), INWARD * x
+    rank, counts = min(EDGE_POINTS, known), likelihood.rough * known
+    first, inner = outermost(outside_in(u), np.array([counts, counts[::-1]]), np.array([[1, rank]])).T
+    least = np.interp(INWARD[:, 0] * first, x, likelihood.grid.widths) / (2 * span)
+    gap = np.maximum((inner - first) * (2 / (rank - 1)), least)
+    blur = EDGE_BLUR * gap[:, None]
+    z = (u - first[:, None]) / blur + EDGE_OFFSET / EDGE_BLUR
+    softened = np.logaddexp(0, z)
+    logs = np.where(z < -30, z, np.log(softened + 1e-300))
     # A handful of values shows no edge, and neither does the end of a truncation window or of a test.
-    in_sight = np.interp(first - 2 * gap, u[::way], likelihood.visibility[::way])
-    level = np.interp(first - 2 * gap, u[::way], likelihood.levels[::way])
-    beyond = likelihood.size * (level if way > 0 else 1 - level)
-    log_prior = np.log(gap / 4 * max(in_sight, 0.01)) - (EDGE_POINTS / known) ** 3 - beyond
-    return Coordinate("edge", logs, log_slope, log_prior, tuple(f"edge, {name}" for name in context))
+    outside = INWARD[:, 0] * (first - 2 * gap)
+    in_sight = np.maximum(np.interp(outside, x, likelihood.visibility), 0.01)
+    beyond = likelihood.size * np.abs(np.interp(outside, x, likelihood.levels) - (0, 1))
+    log_priors = np.log(gap / 4 * in_sight) - beyond - (EDGE_POINTS / known) ** 3
+    return (
+        logs,
+        np.minimum(z, 0) - np.log1p(np.exp(-np.abs(z))) - logs - np.log(blur * span),
+        log_priors.tolist(),
+    )

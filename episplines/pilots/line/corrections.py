@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
+from episplines.numerics.vectors import mid_levels
 from episplines.pilots.line.laplace import Evaluation, Posterior, approximate
 from episplines.pilots.line.learned import LEARNED, with_variants
 from episplines.pilots.line.likelihood import Likelihood
@@ -36,8 +38,8 @@ class Corrections:
 
     def evaluate(self, parameters: Array, rows: Array) -> Evaluation:
         """Log densities, and their derivatives on demand."""
-        waves = self.waves[rows]
-        return self.starts[rows // len(SPECTRA)] + (parameters[:, None] @ waves)[:, 0], lambda: waves
+        waves = self.waves.take(rows, 0)
+        return self.starts.take(rows // len(SPECTRA), 0) + (parameters[:, None] @ waves)[:, 0], lambda: waves
 
 
 def fit_corrections(masses: Array, log_evidence: Array, likelihood: Likelihood, facts: Facts) -> Posterior:
@@ -46,22 +48,18 @@ def fit_corrections(masses: Array, log_evidence: Array, likelihood: Likelihood, 
     A start's evidence is shared out by the corrections' Bayes factors against the first, which is none.
     """
     widths, known = likelihood.grid.open_widths, likelihood.known
-    levels = masses.cumsum(axis=1) - masses / 2
     # The waves are even in the integral of the root of the density of what was seen, so they resolve
     # finer detail at a peak. They slow to a halt in the far tails, and leave the form of those alone.
     seen = likelihood.sight(masses)
-    beyond = (np.minimum(seen.cumsum(axis=1), seen[:, ::-1].cumsum(axis=1)[:, ::-1]) - seen / 2).clip(0)
+    beyond = np.minimum(mid_levels(seen), mid_levels(seen[:, ::-1])[:, ::-1])
     pace = np.sqrt(seen * widths) * beyond / (beyond + 0.1 / known**0.5)
-    t = (pace.cumsum(axis=1) - pace / 2) / pace.sum(axis=1, keepdims=True)
-    numbers, waves = _waves(t, known, bool(facts.periods))
-    heights, corners = SPECTRA.T[..., None]
-    amplitudes = heights * (1 + (numbers / corners) ** 2) ** -DECAY
+    count = 2 * int(max(3, min(2.5 * known**0.23, len(widths) / 6)))  # as many as the sample can support
     is_open = np.isinf([facts.lower[0], facts.upper[0]])
-    tails = np.array([_tail_powers(row, likelihood)[is_open] for row in levels])
-    amplitudes = np.hstack([amplitudes, np.tile(TAIL_SPREAD * (heights > 0), is_open.sum())])
-    waves = (amplitudes[:, :, None] * np.hstack([waves, tails])[:, None]).reshape(
-        -1, amplitudes.shape[1], len(widths)
-    )
+    rates, phases, amplitudes = _waves(count, bool(facts.periods), sum(is_open.tolist()))
+    waves = np.cos(rates * (mid_levels(pace) / pace.sum(axis=1, keepdims=True))[:, None] + phases)
+    tails = [_tail_powers(row, likelihood)[is_open] for row in mid_levels(masses)]
+    waves = amplitudes * np.concatenate([waves, tails], axis=1)[:, None]
+    waves = waves.reshape(-1, *waves.shape[2:])
     corrections = Corrections(np.log(masses / widths), waves, TAGS * len(masses))
     log_priors = likelihood.log_priors(corrections.tags)
     found = approximate(corrections, np.zeros(waves.shape[:2]), log_priors, likelihood, reach=3, rivals=False)
@@ -85,10 +83,14 @@ def _tail_powers(levels: Array, likelihood: Likelihood) -> Array:
     return np.log(np.maximum([(centre - x) / (centre - lower), (x - centre) / (upper - centre)], 1))
 
 
-def _waves(t: Array, size: float, periodic: bool) -> tuple[Array, Array]:
-    """Wave numbers, as many as a sample of `size` can support, and their waves at rows of t in [0, 1]."""
-    numbers = np.arange(1, 2 * int(max(3, min(2.5 * size**0.23, t.shape[1] / 6))) + 1)
+@cache
+def _waves(count: int, periodic: bool, tails: int) -> tuple[Array, Array, Array]:
+    """Columns of the waves' rates and phases on [0, 1]; and each spectrum's amplitudes, the tails' last."""
+    numbers = np.arange(1, count + 1)[:, None]
+    rates, phases = numbers * (1 - 2 * MARGIN), numbers * MARGIN
     if periodic:  # a sine and a cosine for each whole number of turns
-        even = numbers + numbers % 2
-        return even, np.cos(np.pi * (even[:, None] * t[:, None] + numbers[:, None] / 2))
-    return numbers, np.cos(np.pi * numbers[:, None] * (MARGIN + (1 - 2 * MARGIN) * t[:, None]))
+        rates, phases = numbers + numbers % 2, numbers / 2
+    heights, corners = SPECTRA.T[..., None, None]
+    amplitudes = heights * (1 + ((rates if periodic else numbers) / corners) ** 2) ** -DECAY
+    amplitudes = np.concatenate([amplitudes, *[TAIL_SPREAD * (heights > 0)] * tails], axis=1)
+    return np.pi * rates, np.pi * phases, amplitudes

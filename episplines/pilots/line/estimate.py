@@ -8,6 +8,7 @@ import numpy as np
 
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
+from episplines.numerics.vectors import mid_levels
 from episplines.observations.sample import Sample, Spans
 from episplines.pilots.line.atoms import atom_masses
 from episplines.pilots.line.branches import Branches
@@ -15,14 +16,12 @@ from episplines.pilots.line.breakpoints import breakpoints_for
 from episplines.pilots.line.curves import Curve
 from episplines.pilots.line.fading import ramp
 from episplines.pilots.line.grid import Grid
-from episplines.pilots.line.learned import LEARNED
 from episplines.pilots.line.likelihood import Likelihood
 from episplines.pilots.line.outliers import Outliers
 from episplines.pilots.line.outline import Outline
 from episplines.pilots.line.tails import (
+    FINISH,
     Extremes,
-    finished,
-    taper,
     with_other_hazard,
     with_power_tail,
     without_wave,
@@ -71,10 +70,11 @@ class Fitted:
                 break
         bounds = np.array([facts.lower[0], facts.upper[0]])
         heaviness = ramp(np.log(outline.size * (1 - outline.hidden)), *HEAVY_SIZES) * np.isinf(bounds)
-        if heaviness.any():
+        if any(heaviness):
             heaviness *= ramp(_heavy_shares(branches, grid, outliers.centre), *HEAVY_EVIDENCE)
-        heaviness[[tail.side for tail in facts.tails]] = 1
-        counts = likelihood.completed(masses[None], branches.extras[None])[0]
+        for tail in facts.tails:
+            heaviness[tail.side] = 1
+        counts = likelihood.completed(masses, branches.extras)
         may_fall = ~branches.corrected.hints.rising & (not facts.periods)
         extremes = Extremes.of(masses, counts, grid, bounds, outline.hidden, heaviness, may_fall)
         return cls(facts, likelihood, branches, extremes, heaviness, outline, outliers)
@@ -87,7 +87,7 @@ class Fitted:
             doubt = extremes.freedom[side] * HAZARD_DOUBT * (1 + self.outline.hidden[side])
             log_factors = doubt * rng.standard_normal(count)
             masses = with_other_hazard(masses, side, last, 2 / (self.likelihood.size + 4), log_factors)
-        masses *= np.exp(np.maximum(rng.exponential(size=(count, 1)) ** 2 * taper(extremes, LEARNED), -100))
+        masses *= np.exp(np.maximum(rng.exponential(size=(count, 1)) ** 2 * FINISH.taper(extremes), -100))
         return np.maximum(masses / masses.sum(axis=1, keepdims=True), 1e-250)
 
     def curve(self, masses: Array) -> Curve:
@@ -104,8 +104,9 @@ class Fitted:
             rows = (1 - outliers.shares.sum()) * rows + outliers.masses(grid)
         heavy = self.heaviness == 1
         # A single draw, or a tail of stated index, is as good far out as anywhere.
-        is_plain = np.isin([0, 1], [tail.side for tail in self.facts.tails if tail.index]) | (masses.ndim > 1)
-        ends = np.where(is_plain, grid.x[[0, -1]], self._trusted_range(rows[0]))
+        ends = self._trusted_range(rows[0])
+        for side in (0, 1) if masses.ndim > 1 else [tail.side for tail in self.facts.tails if tail.index]:
+            ends[side] = grid.x[-side]
         logs = np.log(rows / grid.open_widths).reshape(masses.shape)
         return Curve.through(logs, grid, self.facts, ends, heavy, outliers.centre)
 
@@ -117,11 +118,14 @@ class Fitted:
         x, outliers = self.likelihood.grid.x, self.outliers
         unseen = UNSEEN + (UNSEEN_IF_TAPERED - UNSEEN) * self.extremes.freedom
         unseen = np.minimum(unseen / self.extremes.sizes, UNSEEN_MASS)
-        lower = np.interp(unseen[0], masses.cumsum() - masses / 2, x)
-        upper = np.interp(unseen[1], masses[::-1].cumsum() - masses[::-1] / 2, x[::-1])
-        marks = [*self.outline.points[[0, -1]], *(jump.at for jump in self.facts.jumps)]
-        marks += list(outliers.places + outliers.parts * (outliers.places - outliers.centre) / 2)
-        return np.clip([min(lower, *marks), max(upper, *marks)], x[0], x[-1])
+        lower = np.interp(unseen[0], mid_levels(masses), x)
+        upper = np.interp(unseen[1], mid_levels(masses[::-1]), x[::-1])
+        marks = [self.outline.points[0], self.outline.points[-1], *(jump.at for jump in self.facts.jumps)]
+        marks += [
+            at + part * (at - outliers.centre) / 2
+            for at, part in zip(outliers.places, outliers.parts, strict=True)
+        ]
+        return np.array([max(min(lower, *marks), x[0]), min(max(upper, *marks), x[-1])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +148,7 @@ class Pilot:
 
     def logpdf(self, x: Array) -> Array:
         """The log density, which is finite on the whole support and ignores its holes."""
-        return self._curve(np.ravel(x).astype(float)).reshape(np.shape(x))
+        return self._curve(x)
 
     def draws(self, x: Array, count: int, rng: np.random.Generator) -> Array:
         """Rows from the posterior: the log density at x, and then the log masses of the atoms."""
@@ -161,13 +165,13 @@ def estimate_pilot(sample: Sample, facts: Facts) -> Pilot:
     for symmetry in facts.symmetries[:1]:
         sample = _mirrored(sample, symmetry.centre[0], facts)
     fitted = Fitted.to(sample, facts)
-    masses = finished(fitted.branches.masses, fitted.extremes, LEARNED)
+    masses = FINISH.applied(fitted.branches.masses, fitted.extremes)
     atoms = atom_masses(masses[None], fitted.likelihood)[0]
     curve, branches, outline = fitted.curve(masses), fitted.branches, fitted.outline
-    width = np.ptp(outline.quantiles(np.array([0.2, 0.8]))) / 1.68
+    low, high = outline.quantiles(np.array([0.2, 0.8]))
     leaders = branches.starts[branches.probabilities.argmax()].leader, branches.corrected.leader
     return Pilot(
-        breakpoints_for(curve, fitted.likelihood.grid, sample.size, outline.points, width),
+        breakpoints_for(curve, fitted.likelihood.grid, sample.size, outline.points, (high - low) / 1.68),
         (bool(curve.heavy[0]), bool(curve.heavy[1])),
         "".join(posterior.candidates.name(row) for posterior, row in leaders),
         sum(posterior.degrees_of_freedom(row) for posterior, row in leaders),

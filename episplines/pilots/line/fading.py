@@ -21,5 +21,4 @@ def shares(logs: Array) -> Array:
 
 def log_total(logs: Array) -> Array:
     """log(sum(exp(logs))) over the last axis."""
-    top = logs.max(axis=-1)
-    return top + np.log(np.exp(logs - top[..., None]).sum(axis=-1))
+    return np.logaddexp.reduce(logs, axis=-1)

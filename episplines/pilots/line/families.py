@@ -31,6 +31,12 @@ SHIFT, SCALE, A, B = np.eye(4)
 FREE_SCALE = WIDE * SCALE
 FIXED = 0 * SCALE
 
+# Each bend of z, and its derivative.
+BENDS = {
+    1: (lambda z: 2 * np.arcsinh(z), lambda z: 2 / np.hypot(1, z)),
+    -1: (lambda z: 2 * np.sinh(z.clip(-30, 30)), lambda z: 2 * np.cosh(z.clip(-30, 30)) * (np.abs(z) < 30)),
+}
+
 
 class Family(NamedTuple):
     """A set of kernels: where its shapes are centred, and the prior deviations from there.
@@ -107,26 +113,27 @@ class Families:
 
     def evaluate(self, parameters: Array, rows: Array) -> Evaluation:
         """Log densities, and their derivatives on demand."""
-        loadings, bends = self.loadings[rows], self.bends[rows]
-        heavy, light = (bends > 0).nonzero()[0], (bends < 0).nonzero()[0]
-        natural = self.centres[rows] + (parameters[:, None] @ loadings)[:, 0]
+        loadings, bends = self.loadings.take(rows, 0), self.bends[rows]
+        natural = self.centres.take(rows, 0) + (parameters[:, None] @ loadings)[:, 0]
         scale, a, b = np.exp(natural.T[1:, :, None])
-        scaled = self.offsets[rows] / scale
+        scaled = self.offsets.take(rows, 0) / scale
         z = scaled + natural[:, :1]
-        fast, slow = z[heavy], z[light].clip(-30, 30)
-        z[heavy], z[light] = 2 * np.arcsinh(fast), 2 * np.sinh(slow)
+        bent = [(at, z[at], *BENDS[way]) for way in BENDS if len(at := (bends == way).nonzero()[0])]
+        for at, straight, bend, _ in bent:
+            z[at] = bend(straight)
         odds = z + np.log(a / b)
-        softplus = np.maximum(odds, 0) + np.log1p(np.exp(np.maximum(-np.abs(odds), -40)))
+        lesser = np.exp(np.maximum(-np.abs(odds), -40))
+        softplus = np.maximum(odds, 0) + np.log1p(lesser)
         rising, falling = a * (z - softplus), b * softplus
 
         def scores() -> Array:
-            pull = (a + b) * np.exp(np.maximum(odds - softplus, -40))
+            pull = (a + b) * np.maximum(lesser, odds > 0) / (1 + lesser)
             slope = a - pull
-            slope[heavy] *= 2 / np.hypot(1, fast)
-            slope[light] *= 2 * np.cosh(slow) * (np.abs(slow) < 30)
-            return loadings @ np.stack([slope, -slope * scaled, rising - pull, pull - falling], axis=1)
+            for at, straight, _, rate in bent:
+                slope[at] *= rate(straight)
+            return loadings @ np.array([slope, -slope * scaled, rising - pull, pull - falling]).swapaxes(0, 1)
 
-        return rising - falling + self.log_slopes[rows], scores
+        return rising - falling + self.log_slopes.take(rows, 0), scores
 
 
 class _Table(NamedTuple):
@@ -177,15 +184,18 @@ def fit_families(
     """
     table = _table(tuple(coordinate.kind for coordinate in coordinates), cases)
     log_a, log_b, scale, bends, pinned, sharpens = table.columns
-    values = np.array([coordinate.values for coordinate in coordinates])[table.owners]
+    values, log_slopes = np.array([(c.values, c.log_slope) for c in coordinates]).swapaxes(0, 1)[
+        :, table.owners
+    ]
     levels, rough = likelihood.levels, likelihood.rough
-    log_odds = logit(levels) * np.sign(values[:, -1:] - values[:, :1])
-    place = (log_odds.clip(-15.9, 15.9) - LOG_ODDS[0]) / (LOG_ODDS[1] - LOG_ODDS[0])
-    cell = place.astype(int)
-    below, above = (table.quantiles[np.arange(len(values))[:, None], cell + step] for step in (0, 1))
-    z = below + (place - cell) * (above - below)
+    # The probability plots read the kernels' quantiles backward where the coordinate falls.
+    quantiles = np.where(values[:, -1:] < values[:, :1], table.quantiles[:, ::-1], table.quantiles)
+    part, cell = np.modf((logit(levels).clip(-15.9, 15.9) - LOG_ODDS[0]) / (LOG_ODDS[1] - LOG_ODDS[0]))
+    below, above = (quantiles.take(cell.astype(int) + step, 1) for step in (0, 1))
+    z = below + part * (above - below)
     central, contrast = rough * levels * (1 - levels), rough * (levels - rough @ levels)
-    middle, shift = values @ central / central.sum(), z @ central / central.sum()
+    central /= central.sum()
+    middle, shift = values @ central, z @ central
     matched = np.abs((values @ contrast) / (z @ contrast)) + 1e-300  # an angle is not monotone
     start = np.zeros((len(values), 4))
     start[:, 1] = (-1.5 * sharpens * np.log(matched)).clip(-2, 4)
@@ -194,10 +204,10 @@ def fit_families(
     scale = np.where(scale, scale, matched)
     loadings = table.loadings.copy()
     loadings[:, 0, 0] = (1 - pinned) * WIDE * table.widths * np.maximum(matched / scale, 1)
-    centres = np.column_stack([np.where(pinned, log_b - log_a, shift), np.log(scale), log_a, log_b])
-    used = [coordinates[owner] for owner in table.owners]
-    tags = [(*own, *c.tags) for c, own in zip(used, table.tags, strict=True)]
+    centres = np.array([np.where(pinned, log_b - log_a, shift), np.log(scale), log_a, log_b]).T
+    used = [coordinates[owner] for owner in table.owners.tolist()]
+    tags = [own + c.tags for c, own in zip(used, table.tags, strict=True)]
     log_priors = likelihood.log_priors(tags) + [c.log_prior for c in used]
-    offsets, log_slopes = values - (middle * (1 - pinned))[:, None], np.array([c.log_slope for c in used])
+    offsets = values - (middle * (1 - pinned))[:, None]
     families = Families(table.members, tags, offsets, log_slopes, bends, centres, loadings)
     return approximate(families, start, log_priors, likelihood, reach=0.7)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import log
 
 import numpy as np
 
 from episplines.constraints.facts import Facts
 from episplines.constraints.records import Box
 from episplines.inputs import Array
+from episplines.numerics.vectors import gaps_of
 from episplines.pilots.line.likelihood import Likelihood
 
 MAX_PENALTY = 5.0  # bounded, so that the data can still speak against a false shape
@@ -36,7 +38,7 @@ class Hints:
 
     likelihood: Likelihood
     shapes: list[tuple[str, tuple[int, ...], slice]]
-    bounds: list[tuple[list[int], float]]
+    bounds: list[tuple[int, int, float]]
 
     @classmethod
     def of(cls, likelihood: Likelihood, facts: Facts) -> Hints:
@@ -54,16 +56,15 @@ class Hints:
                 stated.append(("pdf", (1,), bound.region))
         shapes = []
         for curve, signs, region in stated:
-            first, last = np.searchsorted(grid.x, [region.lower[0], region.upper[0]])
+            first, last = grid.x.searchsorted([region.lower[0], region.upper[0]]).tolist()
             if last - first > 2:
                 shapes.append((curve, signs, slice(first, last)))
         # A hazard that falls at first is the mark of early failures, which do crowd at the start.
         early = any(shape.signs[0] < 0 for shape in facts.hazards)
-        ends = [(facts.lower[0], [0, 1]), (facts.upper[0], [-1, -2])][early:]
         bounds = [
-            (bins, np.ptp(np.log(np.abs(grid.x[bins] - at))))
-            for at, bins in ends
-            if at == grid.knots[bins[0]]
+            (outer, inner, log((grid.x[inner] - at) / (grid.x[outer] - at)))
+            for at, outer, inner in [(facts.lower[0], 0, 1), (facts.upper[0], -1, -2)][early:]
+            if at == grid.knots[outer]
         ]
         return cls(likelihood, shapes, bounds)
 
@@ -103,16 +104,12 @@ class Hints:
                     FIRMNESS / 3 * _log_convexity(masses[:, bins], self.likelihood.grid.x[bins], widths[bins])
                 )
         total = MAX_PENALTY * np.expm1(-total / MAX_PENALTY)
-        for (outer, inner), run in self.bounds:
-            order = (
-                np.log(np.maximum(masses[:, outer] / masses[:, inner] * widths[inner] / widths[outer], 1))
-                / run
+        for outer, inner, run in self.bounds:
+            rise = np.log(
+                np.maximum(masses[:, outer] / masses[:, inner] * (widths[inner] / widths[outer]), 1)
             )
-            total += (
-                POLE_PENALTY
-                * (1 - 0.8 * self.likelihood.censored)
-                * np.expm1(-((order / FAINTEST_POLE) ** 2))
-            )
+            penalty = POLE_PENALTY * (1 - 0.8 * self.likelihood.censored)
+            total += penalty * np.expm1(rise * rise * -((run * FAINTEST_POLE) ** -2))
         return total
 
     def _hazard_breach(self, masses: Array, signs: tuple[int, ...], bins: slice) -> Array:
@@ -127,10 +124,8 @@ class Hints:
 def _log_convexity(masses: Array, x: Array, widths: Array) -> Array:
     """Grows with each upward bend of the log density, times the mass on its lighter side."""
     density = masses / widths
-    logs = np.log(density)
-    slopes = (logs[:, 1:] - logs[:, :-1]) / (x[1:] - x[:-1])
     below = masses.cumsum(axis=1)
     before = (below - masses / 2)[:, 1:-1]
-    bends = np.maximum(slopes[:, 1:] - slopes[:, :-1], 0)
+    bends = np.maximum(gaps_of(gaps_of(np.log(density)) / gaps_of(x)), 0)
     width = below[:, -1] ** 2 / np.vecdot(masses, density)
     return width * np.vecdot(bends, np.minimum(before, below[:, -1:] - before))

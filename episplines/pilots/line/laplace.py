@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from math import log
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import lapack
 
 from episplines.inputs import Array
 from episplines.pilots.line.fading import ramp
@@ -38,7 +41,7 @@ class Candidates(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A normal approximation for each candidate: parameters = modes + noise @ roots.
+    """A normal approximation for each candidate: `factors` are the Cholesky factors of the precisions.
 
     `peaks` holds the log posterior at the modes, and `masses` the bin probabilities there.
     `log_evidence` includes the candidates' prior probabilities.
@@ -47,10 +50,20 @@ class Posterior:
     candidates: Candidates
     likelihood: Likelihood
     modes: Array
-    roots: Array
+    factors: Array
     peaks: Array
     masses: Array
     log_evidence: Array
+
+    @cached_property
+    def roots(self) -> Array:
+        """Parameters are drawn as modes + noise @ roots."""
+        return np.linalg.inv(self.factors)
+
+    @cached_property
+    def variances(self) -> Array:
+        """Of each candidate's parameters."""
+        return np.square(self.roots).sum(axis=1)
 
     def split(self, parameters: Array) -> tuple[Array, Array]:
         """The candidates' own parameters, and the likelihood's extra ones."""
@@ -65,7 +78,7 @@ class Posterior:
 
     def degrees_of_freedom(self, row: int) -> float:
         """How many of a candidate's parameters the data decide, rather than the prior."""
-        return float(self.modes.shape[1] - np.sum(self.roots[row] ** 2))
+        return float(self.modes.shape[1] - np.square(lapack.dtrtri(self.factors[row], lower=1)[0]).sum())
 
 
 def approximate(
@@ -83,26 +96,30 @@ def approximate(
     A candidate stops early once its log posterior has no prospect of reaching `floor`, or, if the
     candidates are `rivals`, of coming near the leader's.
     """
-    own = start.shape[1]
-    start = np.hstack([start, np.zeros((len(start), likelihood.extras))])
-    count, size = start.shape
+    count, own = start.shape
+    size = own + likelihood.extras
     identity = np.eye(size)
     padding = 1 + 1e-10 * identity  # keeps a vast, singular information from swamping the prior
-    modes, steps, peaks = start.copy(), np.zeros_like(start), np.full(count, -np.inf)
+    (modes, steps), peaks = np.zeros((2, count, size)), np.full(count, -np.inf)
+    modes[:, :own] = start
     precisions, masses = np.empty((count, size, size)), np.empty((count, len(likelihood.counts)))
     gains, rows = np.zeros(count), np.arange(count)
-    usual_steps = min(2 * np.log(50 + likelihood.known), 25)  # large samples need more digits
+    usual_steps = min(2 * log(50 + likelihood.known), 25)  # large samples need more digits
     for taken in range(1, MAX_STEPS):
-        trial = modes[rows] + steps[rows]
+        trial = (modes + steps).take(rows, 0)
+        extras = trial[:, own:]
         log_shapes, scores = candidates.evaluate(trial[:, :own], rows)
-        value, trial_masses = likelihood.weigh(log_shapes, trial[:, own:])
+        value, trial_masses = likelihood.weigh(log_shapes, extras)
         value -= np.vecdot(trial, trial) / 2
-        gradient, information = likelihood.derivatives(trial_masses, scores(), trial[:, own:])
+        gradient, precision = likelihood.derivatives(trial_masses, scores(), extras)
         gradient -= trial
-        precision = information * padding + identity
+        precision *= padding
+        precision += identity
         step = np.linalg.solve(precision, gradient[..., None])[..., 0]
         better = value > peaks[rows]
-        if not better.all():  # those that overshot try a shorter step from where they were
+        if np.count_nonzero(better) < len(
+            rows
+        ):  # those that overshot try a shorter step from where they were
             steps[rows] *= 0.3
             gains[rows] *= 0.5
             rows, trial, value, step = rows[better], trial[better], value[better], step[better]
@@ -110,10 +127,11 @@ def approximate(
         modes[rows], peaks[rows], precisions[rows], masses[rows] = trial, value, precision, trial_masses
         gains[rows] = np.vecdot(step, gradient) / 2
         steps[rows] = step * (reach / np.abs(step).max(axis=1, keepdims=True, initial=reach))
-        standings = peaks + log_priors
+        standings, needed = peaks + log_priors, floor
         tolerance = enough if taken < usual_steps else FAR_OFF + likelihood.known / 100
-        needed = max(standings.max() - HOPELESS, floor) if rivals else floor
-        tolerance *= 1 + rivals * (standings.max() - standings) / 2  # the less weight, the fewer digits
+        if rivals:  # the less weight, the fewer digits
+            lead = standings[standings.argmax()]
+            tolerance, needed = (lead + 2 - standings) * (tolerance / 2), max(lead - HOPELESS, floor)
         rows = ((gains > tolerance) & (standings + OPTIMISM * gains > needed)).nonzero()[0]
         if not len(rows):
             break
@@ -122,4 +140,4 @@ def approximate(
     peaks += trust * gains
     factors = np.linalg.cholesky(precisions)
     log_evidence = log_priors + peaks - np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
-    return Posterior(candidates, likelihood, modes, np.linalg.inv(factors), peaks, masses, log_evidence)
+    return Posterior(candidates, likelihood, modes, factors, peaks, masses, log_evidence)

@@ -1,7 +1,10 @@
 """The constants of the prior and of the estimate. examples/benchmarks/answers_tuning.py writes this table."""
 
 from functools import cache
-from math import log10
+
+import numpy as np
+
+from episplines.inputs import Array
 
 CASES = "", ", when censored", ", with size"
 
@@ -148,8 +151,16 @@ def with_variants(*tags: str) -> tuple[str, ...]:
     return tuple(name for tag in tags for case in CASES if (name := tag + case) in LEARNED)
 
 
-def amount_of(tag: str, censored: float, size: float) -> float:
-    """How many times a constant counts: by the share that is censored, by the decades of size, or once."""
-    if tag.endswith(CASES[2]):
-        return min(max(log10(size) - 2, -1), 1)
-    return censored if tag.endswith(CASES[1]) else 1
+@cache
+def prior_terms(tags: tuple[tuple[str, ...], ...]) -> Array:
+    """For each candidate, the sum of the constants that it names in each of the `CASES`."""
+    terms = np.zeros((len(tags), len(CASES)))
+    for row, names in zip(terms, tags, strict=True):
+        for name in names:
+            row[case_of(name)] += LEARNED[name]
+    return terms
+
+
+def case_of(tag: str) -> int:
+    """Which of the `CASES` a constant is for."""
+    return max(index for index, case in enumerate(CASES) if tag.endswith(case))

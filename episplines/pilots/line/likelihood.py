@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import log10
 
 import numpy as np
 
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
+from episplines.numerics.vectors import mid_levels
 from episplines.observations.sample import Sample, Spans
 from episplines.observations.ties import untie
 from episplines.pilots.line.grid import Grid, split_counts
-from episplines.pilots.line.learned import LEARNED, amount_of
+from episplines.pilots.line.learned import LEARNED, prior_terms
 from episplines.pilots.line.outline import Outline
 
 MAX_SPANS = 300
@@ -54,7 +56,7 @@ class Likelihood:
             )
         narrow, shares, repeats = _bin_spans(spread, grid, grid.widths / grid.widths.sum(), places[:0])
         shares *= grid.open_widths
-        counts += narrow + (repeats / shares.sum(axis=1)) @ shares
+        counts = counts + narrow + (repeats / shares.sum(axis=1)) @ shares
         rough = grid.tally(outline.points, outline.counts) if not sample.is_exact else counts
         rough = rough / rough.sum()
         narrow, seen, repeats = _bin_spans(kept.intervals, grid, rough, places)
@@ -105,7 +107,11 @@ class Likelihood:
         """About the share of the values that are known only to lie beyond a point."""
         return max(1 - self.known / self.size, 0) * bool(self.clarity.min() < 1)
 
-    @property
+    @cached_property
+    def _counted(self) -> float:
+        return float(self.counts.sum())
+
+    @cached_property
     def extras(self) -> int:
         """The number of parameters that every candidate has beside its own."""
         return len(self.grid.steps) + len(self.odds)
@@ -123,17 +129,21 @@ class Likelihood:
                 masses = masses * ((counts / (self.spans @ masses + TINY)) @ self.spans)
                 masses[:bins] += self.counts + self.rough
             masses = masses[:bins] / masses[:bins].sum()
-        return (self.size * (masses.cumsum() - masses / 2) + 0.125) / (self.size + 0.25)
+        return (self.size * mid_levels(masses) + 0.125) / (self.size + 0.25)
 
     @cached_property
     def visibility(self) -> Array:
         """For each bin, the share of the observations whose truncation windows would have shown it."""
         return 1 + np.minimum(self.span_counts, 0) @ (1 - self.spans[:, : len(self.counts)]) / self.size
 
+    @cached_property
+    def amounts(self) -> Array:
+        """How many times a learned constant counts: once, by the share censored, or by decades of size."""
+        return np.array([1, self.censored, min(max(log10(self.known) - 2, -1), 1)])
+
     def log_priors(self, tags: list[tuple[str, ...]]) -> Array:
         """For each candidate, the sum of the learned constants that it names."""
-        case = self.censored, self.known
-        return np.array([sum(LEARNED[tag] * amount_of(tag, *case) for tag in each) for each in tags])
+        return prior_terms(tuple(tags)) @ self.amounts
 
     def sight(self, masses: Array) -> Array:
         """Rows of bin probabilities, weighed by the chance that a value there is seen closely."""
@@ -156,27 +166,27 @@ class Likelihood:
         if jumps := len(self.grid.steps):
             log_shapes = log_shapes + extras[:, :jumps] @ self.grid.steps
         log_density = log_shapes - log_shapes.max(axis=1, keepdims=True)
-        masses = np.exp(np.maximum(log_density, -200)) * self.grid.open_widths
-        total = masses.sum(axis=1)
-        masses /= total[:, None]
+        masses = np.exp(np.maximum(log_density, -200))
+        total = masses @ self.grid.open_widths
+        masses *= self.grid.open_widths / total[:, None]
         if len(self.odds):
             total /= np.maximum(1 - self.atoms(extras).sum(axis=1), TINY)
-        value = log_density @ self.counts - np.log(total) * self.counts.sum()
+        value = log_density @ self.counts - np.log(total) * self._counted
         if len(self.spans):
             value += np.log(self._joint(masses, extras) @ self.spans.T + TINY) @ self.span_counts
         return value, masses
 
     def completed(self, masses: Array, extras: Array) -> Array:
-        """The counts that each bin is expected to hold, given the sample and each row of `masses`."""
+        """The counts that each bin is expected to hold, given the sample and one model of it."""
         if not len(self.spans):
-            return np.broadcast_to(self.counts, masses.shape)
-        joint = self._joint(masses, extras)
+            return self.counts
+        joint = self._joint(masses[None], extras[None])[0]
         rates = self.span_counts / (joint @ self.spans.T + TINY)
         # Each truncated value stands for others that fell outside its window.
         shared = joint * (
             np.maximum(rates, 0) @ self.spans + np.minimum(rates, 0) @ np.minimum(self.spans - 1, 0)
         )
-        return self.counts + shared[:, : len(self.counts)]
+        return self.counts + shared[: len(self.counts)]
 
     def derivatives(self, masses: Array, scores: Array, extras: Array) -> tuple[Array, Array]:
         """The gradient and the information, given d log density / d own parameters as (rows, p, bins)."""
@@ -190,7 +200,7 @@ class Likelihood:
             scores = np.pad(scores, ((0, 0), (0, atoms), (0, atoms)))
             scores[:, -atoms:] = ATOM_SPREAD * (np.eye(atoms, bins + atoms, bins) - masses[:, bins:, None])
         chances = masses @ self.spans.T + TINY
-        unseen = self.size - self.counts.sum() - self.span_counts.sum()
+        unseen = self.size - self._counted - self.span_counts.sum()
         shared = masses * ((self.span_counts / chances) @ self.spans + unseen)
         gradient = (scores @ shared[..., None])[..., 0] + scores[..., :bins] @ self.counts
         # Louis's formula: the information of the complete data, less that of what is missing.

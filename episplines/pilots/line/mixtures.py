@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from math import exp, log
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ BLATANT = 0.005  # past many components, the log-likelihood that a bump must pro
 # Their long tails let a component be far narrower or further away than the rest.
 SPREADS = np.array([[1.2], [0.85], [0.65]])
 STRETCH = 0.7
+_REACHES = SPREADS / STRETCH
 TOLERANCE = 0.03  # in log-likelihood: a mixture's posterior has long, flat ridges
 KERNELS = {"x": "normal", "bound": "lognormal", "bounds": "logit-normal", "angle": "von Mises"}
 # Another component fades in with the last one's gain in log evidence, or with the log-likelihood that
@@ -48,11 +51,10 @@ class Axis(NamedTuple):
         unit = float(np.sqrt(weights @ (u - mean) ** 2 / (weights @ (scores - shift) ** 2 or 1)))
         return cls(coordinate.kind, (u - mean) / unit + shift, coordinate.log_slope, unit)
 
-    def with_bump(self, mixture: Array, bump: Bump, likelihood: Likelihood) -> Array:
-        """A mixture with one more component."""
-        spacing = np.exp(self.log_slope[bump.at]) * likelihood.grid.widths[bump.at] / self.unit
-        weight = np.exp(mixture[2]).sum() * bump.share / (1 - bump.share)
-        return np.column_stack([mixture, [self.values[bump.at], *np.log([bump.width * spacing, weight])]])
+    def component(self, bump: Bump, likelihood: Likelihood) -> tuple[float, float, float]:
+        """A bump's mean, log deviation, and log weight beside others that weigh 1."""
+        width = bump.width * likelihood.grid.widths[bump.at] / self.unit
+        return self.values[bump.at], self.log_slope[bump.at] + log(width), log(bump.share / (1 - bump.share))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Mixtures:
         )
         return cls(axes, components, values, log_slopes)
 
-    @property
+    @cached_property
     def tags(self) -> list[tuple[str, ...]]:
         """The learned constants of each row's prior."""
         more = ("mixture: each component past two",) * (self.components - 2)
@@ -83,7 +85,7 @@ class Mixtures:
         """What the report calls the mixture."""
         return f"{self.components}-component {KERNELS[self.axes[row].kind]} mixture"
 
-    @property
+    @cached_property
     def centre(self) -> Array:
         """The prior's centre: the more components, the narrower each."""
         return np.array([[0], [-0.7 * np.log(self.components)], [0]])
@@ -94,21 +96,26 @@ class Mixtures:
 
     def natural(self, parameters: Array) -> Array:
         """Means, log deviations and log weights, as (m, 3, components)."""
-        return self.centre + SPREADS / STRETCH * np.sinh(STRETCH * self.own(parameters))
+        return self._from_stretched(STRETCH * self.own(parameters))
+
+    def _from_stretched(self, stretched: Array) -> Array:
+        return self.centre + _REACHES * np.sinh(stretched)
 
     def standard(self, natural: Array) -> Array:
         """The inverse of `natural`."""
-        return np.arcsinh(STRETCH * (natural - self.centre) / SPREADS).reshape(len(natural), -1) / STRETCH
+        return np.arcsinh((natural - self.centre) / _REACHES).reshape(len(natural), -1) / STRETCH
 
     def evaluate(self, parameters: Array, rows: Array) -> Evaluation:
         """Log densities, and their derivatives on demand."""
-        mean, log_deviation, log_weight = self.natural(parameters).transpose(1, 0, 2)[..., None]
+        stretched = STRETCH * self.own(parameters)
+        mean, log_deviation, log_weight = self._from_stretched(stretched).transpose(1, 0, 2)[..., None]
         sharpness = np.exp(-log_deviation.clip(-100, 100))
-        offsets, turning = self.values[rows, None] - mean, 1.0
+        z = self.values.take(rows, 0)[:, None] - mean
+        slope = sharpness
         if self.axes[0].kind == "angle":  # distances are chords, which makes the components von Mises
             diameter = 2 / self.axes[0].unit
-            offsets, turning = diameter * np.sin(offsets / diameter), np.cos(offsets / diameter)
-        z = offsets * sharpness
+            z, slope = diameter * np.sin(z / diameter), sharpness * np.cos(z / diameter)
+        z *= sharpness
         terms = (log_weight - log_deviation) - z * z / 2
         top = terms.max(axis=1, keepdims=True)
         parts = np.exp(np.maximum(terms - top, -300))
@@ -117,10 +124,11 @@ class Mixtures:
         def scores() -> Array:
             shares = parts / total
             pulls = shares * z
-            natural = np.concatenate([pulls * (sharpness * turning), pulls * z - shares, shares], axis=1)
-            return natural * (SPREADS * np.cosh(STRETCH * self.own(parameters))).reshape(len(rows), -1, 1)
+            natural = np.concatenate([pulls * slope, pulls * z - shares, shares], axis=1)
+            natural *= (SPREADS * np.cosh(stretched)).reshape(len(rows), -1, 1)
+            return natural
 
-        return (top + np.log(total))[:, 0] + self.log_slopes[rows], scores
+        return (top + np.log(total))[:, 0] + self.log_slopes.take(rows, 0), scores
 
     def log_labellings(self, posterior: Posterior) -> Array:
         """The log of how many copies of each mode the relabelling of components gives.
@@ -128,8 +136,8 @@ class Mixtures:
         That is components! when they all differ, and fewer when the posterior cannot tell some apart.
         """
         modes = self.own(posterior.modes)[..., None]
-        variances = self.own(np.sum(posterior.roots**2, axis=1))[..., None]
-        distances = np.sum((modes - modes.mT) ** 2 / (variances + variances.mT), axis=1)
+        variances = self.own(posterior.variances)[..., None]
+        distances = ((modes - modes.mT) ** 2 / (variances + variances.mT)).sum(axis=1)
         alike = np.exp(-distances / 4).sum(axis=2)
         # Each of a set of k alike components takes a k-th of log k!.
         return gammaln(self.components + 1) - (gammaln(alike + 1) / alike).sum(axis=1)
@@ -139,7 +147,7 @@ class Mixtures:
         modes = posterior.modes[rows]
         natural = self.natural(modes)
         slopes = SPREADS[0] * np.cosh(STRETCH * self.own(modes)[:, 0])
-        variances = self.own(np.sum(posterior.roots[rows] ** 2, axis=1))[:, 0] * slopes**2
+        variances = self.own(posterior.variances[rows])[:, 0] * slopes**2
         # The survivors keep a hidden component from moving into sight, which its variance does not know.
         nearest = np.abs(self.values[rows, None] - natural[:, 0, :, None]).argmin(axis=2)
         variances *= posterior.likelihood.clarity[nearest] ** 2
@@ -152,7 +160,7 @@ def grow_mixtures(
 ) -> Iterator[Posterior]:
     """Posteriors for more and more components, while they gain on a rival or a peak is unexplained."""
     single = np.zeros((3, 1))
-    bumps = find_bumps(likelihood.completed(rival_masses[None], rival_extras[None])[0], rival_masses)
+    bumps = find_bumps(likelihood.completed(rival_masses, rival_extras), rival_masses)
     unexplained = bumps[0].promise
     # With no peak to explain, a mixture that trails the rival is not worth finishing.
     floor = rival_evidence + np.log(likelihood.known) - 10 * max(unexplained - UNEXPLAINED[0], 0) ** 2
@@ -160,17 +168,17 @@ def grow_mixtures(
     growing = [
         (
             axis,
-            [single] if axis.kind == "angle" else _children(single, axis, bumps, likelihood),
+            single[None] if axis.kind == "angle" else _children(single, axis, bumps, likelihood),
             rival_evidence,
             1.0,
         )
         for axis in axes
     ]
     most = FEW_COMPONENTS if likelihood.is_costly else MAX_COMPONENTS
-    while growing and (components := growing[0][1][0].shape[1]) <= most:
+    while growing and (components := growing[0][1].shape[2]) <= most:
         mixtures = Mixtures.along([axis for axis, starts, *_ in growing for _ in starts], components)
-        natural = np.array([start for _, starts, *_ in growing for start in starts])
-        natural[:, 2] -= natural[:, 2].mean(axis=1, keepdims=True)  # the scale that the prior likes best
+        natural = np.concatenate([starts for _, starts, *_ in growing])
+        natural[:, 2] -= natural[:, 2].sum(axis=1, keepdims=True) / components  # as the prior likes best
         log_priors = likelihood.log_priors(mixtures.tags)
         posterior = approximate(
             mixtures, mixtures.standard(natural), log_priors, likelihood, 1, floor, enough=TOLERANCE
@@ -186,8 +194,8 @@ def grow_mixtures(
             if not gain and unexplained <= UNEXPLAINED[0]:
                 continue
             row = place * evidence.shape[1] + evidence[place].argmax()
-            masses, extras = posterior.masses[row], posterior.split(posterior.modes[[row]])[1]
-            bumps = find_bumps(likelihood.completed(masses[None], extras)[0], masses)
+            masses, extras = posterior.masses[row], posterior.split(posterior.modes[row])[1]
+            bumps = find_bumps(likelihood.completed(masses, extras), masses)
             presence *= max(gain, ramp(min(bumps[0].promise, unexplained), *UNEXPLAINED))
             if components >= MANY_COMPONENTS:
                 presence *= ramp(bumps[0].promise - BLATANT * likelihood.known, *UNEXPLAINED)
@@ -196,12 +204,14 @@ def grow_mixtures(
                 growing.append((axis, starts, max(record, best[place]), presence))
 
 
-def _children(mixture: Array, axis: Axis, bumps: list[Bump], likelihood: Likelihood) -> list[Array]:
-    """Starts with one more component: the widest split in two ways, and each bump added."""
-    widest = np.argmax(mixture[1] + mixture[2])
-    shift = 0.8 * np.exp(mixture[1, widest])
-    found = [axis.with_bump(mixture, bump, likelihood) for bump in bumps]
-    for first, second in ((-shift, -0.5, -0.7), (shift, -0.5, -0.7)), ((0, -0.7, -0.7), (0, 0.3, -0.7)):
-        found.append(np.column_stack([mixture, mixture[:, widest] + second]))
-        found[-1][:, widest] += first
+def _children(mixture: Array, axis: Axis, bumps: list[Bump], likelihood: Likelihood) -> Array:
+    """Starts with one more component: each bump added, and the widest split in two ways."""
+    widest = (mixture[1] + mixture[2]).argmax()
+    shift = 0.8 * exp(mixture[1, widest])
+    found = np.empty((len(bumps) + 2, 3, mixture.shape[1] + 1))
+    found[..., :-1] = mixture
+    found[:-2, :, -1] = [axis.component(bump, likelihood) for bump in bumps]
+    found[:-2, 2, -1] += np.logaddexp.reduce(mixture[2])
+    found[-2:, :, -1] = mixture[:, widest] + [(shift, -0.5, -0.7), (0, 0.3, -0.7)]
+    found[-2:, :, widest] += [(-shift, -0.5, -0.7), (0, -0.7, -0.7)]
     return found

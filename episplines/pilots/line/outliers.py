@@ -30,14 +30,15 @@ class Outliers:
     def of(cls, outline: Outline) -> Outliers:
         """Find them. Beside censored or truncated values, a far one is only what was in sight."""
         points, centre = outline.points, float(outline.quantiles(np.array(0.5)))
-        ends = np.unique(np.arange(-MOST_POINTS - 1, MOST_POINTS + 1) % len(points))
-        ends = ends[np.argsort(-np.abs(points[ends] - centre))][
-            : max(min(MOST_POINTS + 1, len(points) - 4), 0)
-        ]
-        distances, shares = np.abs(points[ends] - centre), outline.counts[ends[:-1]] / outline.size
-        cuts = ramp(np.log(distances[:-1] / distances[1:]), *ISOLATION) * ramp(
-            shares.cumsum(), *LARGEST_SHARES
-        )
+        ends = np.array(sorted({at % len(points) for at in range(-MOST_POINTS - 1, MOST_POINTS + 1)}))
+        distances = np.abs(points[ends] - centre)
+        order = (-distances).argsort()[: max(min(MOST_POINTS + 1, len(points) - 4), 0)]
+        ends, distances = ends[order], distances[order]
+        isolation = np.log(distances[:-1] / distances[1:])
+        if not isolation.max(initial=0) > ISOLATION[0]:
+            return cls(centre, *np.empty((3, 0)))
+        shares = outline.counts[ends[:-1]] / outline.size
+        cuts = ramp(isolation, *ISOLATION) * ramp(shares.cumsum(), *LARGEST_SHARES)
         parts = np.maximum.accumulate(cuts[::-1])[::-1] * ramp(outline.hidden.sum(), 0.1, 0)
         parts = 1 - (1 - parts) ** 3  # even a trace of so far a value would tell against light tails
         found = parts > 0

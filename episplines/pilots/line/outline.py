@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
+from episplines.numerics.vectors import mid_levels
 from episplines.observations.sample import Sample, Spans, tally
 
 WINDOW_SHARE = 0.5  # what a truncation window is taken to hide, for laying out the grid
@@ -52,7 +54,7 @@ class Outline:
             points, counts = sample.stand_ins
         return cls(points, counts, hidden + (1 - hidden) * WINDOW_SHARE * cut, limits)
 
-    @property
+    @cached_property
     def size(self) -> float:
         """How many values were seen closely."""
         return float(self.counts.sum())
@@ -79,5 +81,9 @@ class Outline:
 
     def quantiles(self, levels: Array) -> Array:
         """Quantiles that interpolate between the points, so that ties never make two equal."""
-        cumulative = np.cumsum(self.counts) - self.counts / 2
-        return np.interp(cumulative[0] + levels * (cumulative[-1] - cumulative[0]), cumulative, self.points)
+        ranks = self._ranks
+        return np.interp(ranks[0] + levels * (ranks[-1] - ranks[0]), ranks, self.points)
+
+    @cached_property
+    def _ranks(self) -> Array:
+        return mid_levels(self.counts)

@@ -14,14 +14,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from episplines.inputs import Array
-from episplines.pilots.line.coordinates import outermost
+from episplines.numerics.vectors import mid_levels
+from episplines.pilots.line.coordinates import INWARD, outermost, outside_in
 from episplines.pilots.line.fading import ramp
 from episplines.pilots.line.grid import Grid
+from episplines.pilots.line.learned import LEARNED
 from episplines.pilots.line.outline import Outline
 
 TAPERS = "last gaps", "outer gaps", "whole side"  # the units in which distance past the extreme is measured
+SHARPNESS = np.array([[2.0], [2.0], [6.0]])  # of each one's onset
 CUES = "base", "expected beyond", "size", "widening", "hidden"  # what sets a taper's log strength
 RANKS = np.array([0.05, 0.3, 1.2, 4.0, 12.0])  # expected numbers of values further out
+_LOG_RANKS = np.log(RANKS[:, None])
 RANK_WIDTH = 0.8  # in the log of that number
 LEAST_TAPER = 0.1  # for each length of the whole side, which keeps every moment finite
 SURE_EDGE = 6.0  # values expected beyond the extreme; a true density has that many in one sample of 400
@@ -68,72 +72,82 @@ class Extremes(NamedTuple):
         size, x = counts.sum(), grid.x - grid.x[counts.argmax()]
         mean = counts @ x / size
         deviation = np.sqrt(counts @ (x - mean) ** 2 / size)
-        z, lever, sides = (x - mean) / deviation, np.zeros(len(x)), []
-        for side, way in enumerate((1, -1)):
-            n = 2 + max(size - 2, 0) * (1 - hidden[side])
-            u, held, level = (
-                way * z[::way],
-                counts[::way] * n / size,
-                masses[::way].cumsum() - masses[::way] / 2,
-            )
-            ranks = np.minimum([1, 4, 2 + 2 * n**0.5, n], n)
-            extreme, *inner = outermost(u, held, ranks)
-            least = np.interp(extreme, u, grid.widths[::way]) / deviation / 2
-            lengths = np.hypot((inner - extreme) * [*(2 / (ranks[1:3] - 1)), 1], least)
-            runs = np.logaddexp(0, (extreme - u) / lengths[:, None] * [[2], [2], [6]] - 1) / [[2], [2], [6]]
-            room = abs(np.interp(extreme, u, grid.x[::way]) - bounds[side]) / deviation / lengths[1]
-            freedom = may_fall[side] * (1 - heavy[side]) * (1 - 1 / (1 + (room / 3) ** 2))
-            beyond = np.log(n * np.interp(extreme, u, level) + 0.2)
-            # Many values expected where none was seen prove an edge, which only very large samples show.
-            runs[:2] *= 1 + min((np.exp(beyond) / SURE_EDGE) ** 4, 100)
-            signs = [1, beyond, np.log(min(n, 300) / 30), np.log(lengths[0] / lengths[1]), hidden[side]]
-            log_rank = np.log(n * level / np.maximum(1 - level, 1e-9) + RANKS[0] / 2)
-            zones = np.exp(-(((log_rank - np.log(RANKS[:, None])) / RANK_WIDTH) ** 2) / 2) * (1 - level) ** 2
-            zones *= 1 - hidden[side]
-            outward = (np.maximum(-u, 0) / lengths[2]) ** 2
-            lever -= (way * freedom * lengths[2] * outward / (1 + outward))[::way]
-            sides.append((runs[:, ::way], signs, freedom, zones[:, ::way], zones @ held, n))
-        runs, cues, freedom, zones, seen, sizes = (np.array(part) for part in zip(*sides, strict=True))
-        in_sight, density = np.prod(1 - hidden) ** 2, masses / grid.open_widths
+        z, n = (x - mean) / deviation, 2 + max(size - 2, 0) * (1 - hidden)
+        # Each row is one side's. `u` and `level` grow inward from it.
+        u, held = INWARD * z, counts * (n / size)[:, None]
+        level = np.array([mid_levels(masses), mid_levels(masses[::-1])[::-1]])
+        ranks = np.array(
+            [[min(rank, each) for rank in (1, 4, 2 + 2 * each**0.5, each)] for each in n.tolist()]
+        )
+        means = outermost(outside_in(u), outside_in(held), ranks)
+        extreme, at = means[:, :1], INWARD[:, 0] * means[:, 0]
+        lengths = means[:, 1:] - extreme
+        lengths[:, :2] *= 2 / (ranks[:, 1:3] - 1)
+        lengths = np.hypot(lengths, np.interp(at, z, grid.widths)[:, None] / (2 * deviation))
+        runs = np.logaddexp(0, (extreme - u)[:, None] * (SHARPNESS / lengths[..., None]) - 1) / SHARPNESS
+        last, outer, whole = lengths.T
+        room = np.abs(np.interp(at, z, grid.x) - bounds) / (deviation * outer)
+        freedom = may_fall * (1 - heavy) * (1 - 1 / (1 + (room / 3) ** 2))
+        expected = n * [np.interp(at[side], z, level[side]) for side in (0, 1)] + 0.2
+        # Many values expected where none was seen prove an edge, which only very large samples show.
+        runs[:, :2] *= 1 + np.minimum((expected / SURE_EDGE) ** 4, 100)[:, None, None]
+        cues = np.array([(1, 1), *np.log([expected, np.minimum(n, 300) / 30, last / outer]), hidden]).T
+        rest = 1 - level
+        log_rank = np.log(n[:, None] * level / np.maximum(rest, 1e-9) + RANKS[0] / 2)
+        zones = np.exp((log_rank[:, None] - _LOG_RANKS) ** 2 * (-0.5 / RANK_WIDTH**2))
+        zones *= (rest**2 * (1 - hidden[:, None]))[:, None]
+        outward = (np.minimum(u, 0) / whole[:, None]) ** 2
+        in_sight, density = ((1 - hidden[0]) * (1 - hidden[1])) ** 2, masses / grid.open_widths
+        lever = (INWARD[:, 0] * freedom * whole * (in_sight * (max(heavy) - 1))) @ (outward / (1 + outward))
         peaks = in_sight * np.log1p(density / (masses @ density))
-        return cls(z, runs, cues, freedom, zones, seen, sizes, lever * in_sight * (1 - heavy.max()), peaks)
+        return cls(z, runs, cues, freedom, zones, np.vecdot(zones, held[:, None]), n, lever, peaks)
 
 
-def taper(extremes: Extremes, learned: Mapping[str, Any], xp: ModuleType = np) -> Array:
-    """What is added to the log density beyond the extremes. `xp` lets the tuning script differentiate it."""
-    loadings = xp.stack([learned[f"taper: {unit}, {cue}"] for cue in CUES for unit in TAPERS])
-    strengths = xp.exp(extremes.cues @ loadings.reshape(len(CUES), -1))
-    falls = (strengths[..., None] * extremes.runs).sum(-2) + LEAST_TAPER * extremes.runs[..., -1, :]
-    return -(extremes.freedom[..., None] * falls).sum(-2)
+class Finish:
+    """The steps, with their learned constants. `xp` lets the tuning script differentiate them."""
+
+    def __init__(self, learned: Mapping[str, Any], xp: ModuleType = np) -> None:
+        self.learned, self.xp = learned, xp
+        loadings = xp.stack([learned[f"taper: {unit}, {cue}"] for cue in CUES for unit in TAPERS])
+        self.loadings = loadings.reshape(len(CUES), -1)
+        self.pulls, self.lifts = (
+            xp.stack([learned[f"{part}: rank {rank:g}"] for rank in RANKS]) for part in ("pull", "lift")
+        )
+        self.cushion = xp.exp(learned["pull: log cushion"])
+
+    def taper(self, extremes: Extremes) -> Array:
+        """What is added to the log density beyond the extremes."""
+        strengths = self.xp.exp(extremes.cues @ self.loadings)[..., None, :]
+        falls = (strengths @ extremes.runs)[..., 0, :] + LEAST_TAPER * extremes.runs[..., -1, :]
+        return -(extremes.freedom[..., None, :] @ falls)[..., 0, :]
+
+    def applied(self, masses: Array, extremes: Extremes) -> Array:
+        """The estimate's bin probabilities, from those of the posterior mean."""
+        xp, learned = self.xp, self.learned
+
+        def tilted(masses: Array, logs: Array) -> Array:
+            masses = masses * xp.exp(logs.clip(-DEEPEST_TAPER, DEEPEST_TAPER / 4))
+            return masses / masses.sum(-1)[..., None]
+
+        # Squared error is least if the peaks of a small sample are a little lower than the posterior mean's.
+        fading = (20 / extremes.sizes.sum(-1).clip(20, None)) ** learned["flattening: decay with size"]
+        flattening = (learned["flattening"] * fading)[..., None] * extremes.peaks
+        masses = tilted(masses, self.taper(extremes) - flattening)
+        expected = extremes.sizes[..., None] * (extremes.zones @ masses[..., None, :, None])[..., 0]
+        # As for a Poisson count under a gamma prior on its rate.
+        changes = self.pulls * xp.log((extremes.seen + self.cushion) / (expected + self.cushion)) + self.lifts
+        changes = changes * extremes.freedom[..., None]
+        masses = tilted(masses, (changes[..., None, :] @ extremes.zones).sum(-3)[..., 0, :])
+        z, lever, tilt = extremes.z, extremes.lever, 0.0
+        for _ in range(TILT_STEPS):  # Newton's method on mean + SLACK * tilt = 0
+            mean = (masses * z).sum(-1)[..., None]
+            slope = (masses * (z - mean) * lever).sum(-1)[..., None] + SLACK
+            step = -xp.tanh((mean + SLACK * tilt) / slope)
+            masses, tilt = tilted(masses, step * lever), tilt + step
+        return masses
 
 
-def finished(masses: Array, extremes: Extremes, learned: Mapping[str, Any], xp: ModuleType = np) -> Array:
-    """The estimate's bin probabilities, from those of the posterior mean."""
-
-    def tilted(masses: Array, logs: Array) -> Array:
-        masses = masses * xp.exp(logs.clip(-DEEPEST_TAPER, DEEPEST_TAPER / 4))
-        return masses / masses.sum(-1)[..., None]
-
-    # Squared error is least if the peaks of a small sample are a little lower than the posterior mean's.
-    fading = (20 / extremes.sizes.sum(-1).clip(20, None)) ** learned["flattening: decay with size"]
-    flattening = (learned["flattening"] * fading)[..., None] * extremes.peaks
-    masses = tilted(masses, taper(extremes, learned, xp) - flattening)
-    pulls, lifts = (
-        xp.stack([learned[f"{part}: rank {rank:g}"] for rank in RANKS]) for part in ("pull", "lift")
-    )
-    expected = extremes.sizes[..., None] * (extremes.zones * masses[..., None, None, :]).sum(-1)
-    cushion = xp.exp(learned["pull: log cushion"])
-    # As for a Poisson count under a gamma prior on its rate.
-    changes = pulls * xp.log((extremes.seen + cushion) / (expected + cushion)) + lifts
-    changes = changes * extremes.freedom[..., None]
-    masses = tilted(masses, (changes[..., None] * extremes.zones).sum(-2).sum(-2))
-    z, lever, tilt = extremes.z, extremes.lever, 0.0
-    for _ in range(TILT_STEPS):  # Newton's method on mean + SLACK * tilt = 0
-        mean = (masses * z).sum(-1)[..., None]
-        slope = (masses * (z - mean) * lever).sum(-1)[..., None] + SLACK
-        step = -xp.tanh((mean + SLACK * tilt) / slope)
-        masses, tilt = tilted(masses, step * lever), tilt + step
-    return masses
+FINISH = Finish(LEARNED)
 
 
 def without_wave(masses: Array, grid: Grid, outline: Outline, side: int) -> Array:
