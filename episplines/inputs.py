@@ -1,6 +1,7 @@
 """Turning what users pass into clean float arrays, or into an error that names the cause."""
 
 from collections.abc import Callable
+from math import isfinite
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,6 +39,8 @@ def as_frame(values: Any) -> Any:
 
 def as_floats(values: Any, name: str) -> Array:
     """`values` as a float64 array, without a copy if it already is one. NaN and infinity pass."""
+    if type(values) is float or (type(values) is np.ndarray and values.dtype == float):
+        return np.asarray(values)
     if np.ma.is_masked(values):
         raise InputError(f"{name} has {np.ma.count_masked(values)} masked values; remove or fill them first")
     if (frame := as_frame(values)) is not None and hasattr(frame, "columns") and frame.columns:
@@ -61,8 +64,8 @@ def as_floats(values: Any, name: str) -> Array:
 def as_finite(values: Any, name: str) -> Array:
     """`values` as a float64 array with no NaN and no infinity."""
     array = as_floats(values, name)
-    bad = np.atleast_1d(~np.isfinite(array))
-    if bad.any():
+    if not np.isfinite(array).all():
+        bad = np.atleast_1d(~np.isfinite(array))
         first = np.argwhere(bad)[0]
         value = np.atleast_1d(array)[tuple(first)]
         kind = "NaN (a missing value)" if np.isnan(value) else f"an infinite value ({value})"
@@ -73,7 +76,7 @@ def as_finite(values: Any, name: str) -> Array:
 def as_number(value: Any, name: str) -> float:
     """One finite number."""
     array = as_floats(value, name)
-    if array.ndim or not np.isfinite(array):
+    if array.ndim or not isfinite(array):
         raise InputError(f"{name} must be one finite number, not {value!r}")
     return float(array)
 

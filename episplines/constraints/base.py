@@ -136,7 +136,7 @@ def check_box(lower: End, upper: End, owner: str, allow_point: bool = False) -> 
     low, high = ends(lower, -np.inf), ends(upper, np.inf)
     if len(low) != len(high) and 1 not in (len(low), len(high)):
         raise InputError(f"{owner} has {len(low)} lower ends but {len(high)} upper ends")
-    if np.any(low > high if allow_point else low >= high):
+    if any(low > high if allow_point else low >= high):
         raise InputError(f"{owner} needs its lower end {_text(lower)} below its upper end {_text(upper)}")
 
 

@@ -14,4 +14,4 @@ Axis = int | str | None
 
 def ends(end: End, unbounded: float) -> Array:
     """An `End` as an array, with None spelled `unbounded`."""
-    return np.array([unbounded if item is None else item for item in np.atleast_1d(np.array(end, object))])
+    return np.array([unbounded if item is None else item for item in np.array(end, object, ndmin=1)])

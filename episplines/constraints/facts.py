@@ -91,15 +91,17 @@ class Facts:
         supports = with_mirror_images(supports, facts.symmetries)
         exclusions = with_mirror_images(facts.exclusions, facts.symmetries)
         lower, upper = outer_box(supports, exclusions, dimension)
-        if np.any(lower >= upper):
+        if any(lower >= upper):
             raise clash("they leave no room for a density", *supports, *exclusions)
         return replace(facts, supports=supports, exclusions=exclusions, lower=lower, upper=upper)
 
     @cached_property
     def support(self) -> SupportRegion:
         """Where the density can be positive."""
-        holes = np.reshape([(hole.lower, hole.upper) for hole in self.exclusions], (-1, 2, self.dimension))
-        walls = np.reshape([wall.plane for wall in self.walls], (-1, self.dimension + 1))
+        holes = np.array([(hole.lower, hole.upper) for hole in self.exclusions]).reshape(
+            -1, 2, self.dimension
+        )
+        walls = np.array([wall.plane for wall in self.walls]).reshape(-1, self.dimension + 1)
         return SupportRegion(self.lower, self.upper, holes, walls)
 
     def refuse(self, *kinds: Iterable[records.Fact], because: str) -> None:
@@ -123,7 +125,7 @@ class Facts:
 
     def check_data(self, points: Array) -> None:
         """Raise InputError if an observation lies where the density must be zero."""
-        outside = np.flatnonzero(~self.allows(points))
+        outside = (~self.allows(points)).nonzero()[0]
         if len(outside):
             point = points[outside[:1]]
             against: list[records.Fact] = [

@@ -27,7 +27,7 @@ class SupportRegion:
         """Which of the (m, d) points lie in it."""
         allowed = np.ones(len(points), bool)
         for at, lower, upper in zip(points.T, self.lower, self.upper, strict=True):
-            if np.isfinite(lower) or np.isfinite(upper):
+            if lower > -np.inf or upper < np.inf:
                 allowed &= (at >= lower) & (at <= upper)
         for lower, upper in self.holes:
             allowed &= ~np.all((points > lower) & (points < upper), axis=1)
@@ -38,7 +38,9 @@ class SupportRegion:
     def cuts(self, axis: int) -> Array:
         """The ends of the box on one axis, infinite or not, and those of the holes between them."""
         ends = self.lower[axis], self.upper[axis]
-        return np.unique(np.clip([*ends, *self.holes[:, :, axis].ravel()], *ends))
+        return np.array(
+            sorted({*ends, *(at for at in self.holes[:, :, axis].flat if ends[0] < at < ends[1])})
+        )
 
     @property
     def borders(self) -> Array:

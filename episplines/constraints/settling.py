@@ -38,7 +38,7 @@ def outer_box(supports: Sequence[Box], exclusions: Sequence[Box], dimension: int
     lower, upper = np.full(dimension, -np.inf), np.full(dimension, np.inf)
     for box in supports:
         lower, upper = np.maximum(lower, box.lower), np.minimum(upper, box.upper)
-    while np.all(lower < upper) and any(_trim(lower, upper, hole) for hole in exclusions):
+    while exclusions and all(lower < upper) and any(_trim(lower, upper, hole) for hole in exclusions):
         pass  # one trim can bring another exclusion to the edge
     return lower, upper
 

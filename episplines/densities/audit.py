@@ -198,7 +198,7 @@ def _by_ppf(density: Any, findings: list[Finding], tolerance: float) -> list[Fin
 
 
 def _outside(value: float, lower: float, upper: float) -> float:
-    return float(np.max([lower - value, value - upper, 0.0]))
+    return float(np.maximum(np.maximum(lower - value, value - upper), 0.0))
 
 
 def _pointwise(logpdf: Callable[[Array], Array], facts: Facts, survey: Survey) -> list[Finding]:
@@ -214,14 +214,12 @@ def _pointwise(logpdf: Callable[[Array], Array], facts: Facts, survey: Survey) -
             return allowed & region.surrounds(at)
 
         for bound in facts.derivatives:
-            along = np.flatnonzero(line.direction)
+            along = line.direction.nonzero()[0]
             if (bound.order == 2 and bound.axis is None) or (
                 len(along) == 1 and bound.axis in (None, along[0])
             ):
                 keep = within(bound.region)
-                stretch = np.cumsum(~allowed) + (
-                    0 if bound.through_jumps else np.searchsorted(jumps, at[:, 0])
-                )
+                stretch = (~allowed).cumsum() + (0 if bound.through_jumps else jumps.searchsorted(at[:, 0]))
                 miss = _derivative_miss(bound, line.t[keep], values[keep], stretch[keep])
                 misses[bound] = max(misses[bound], miss)
         for peak in facts.peaks:
@@ -248,18 +246,21 @@ def _signed(values: Array, of_log: bool) -> tuple[Array, Array]:
 
 def _derivative_miss(bound: records.DerivativeBound, t: Array, log_density: Array, stretch: Array) -> float:
     """Divided differences are averages of the derivative, so they must keep its limits at every spacing."""
-    worst = 0.0
-    signed, rounding = _signed(log_density, bound.of_log)
-    for stride in (1, 16, 256):
-        at, values, error = t[::stride], signed[::stride], rounding[::stride]
-        with np.errstate(invalid="ignore", over="ignore"):
-            for k in range(1, bound.order + 1):
-                spans = (at[k:] - at[:-k]) / k
-                values, error = (values[1:] - values[:-1]) / spans, (error[1:] + error[:-1]) / spans
-            excess = np.maximum(bound.lower - values, values - bound.upper)
-        joined = stretch[::stride][bound.order :] == stretch[::stride][: len(values)]
-        worst = max(worst, excess[joined & (excess > error)].max(initial=0))
-    return float(worst)
+    # The points at each spacing follow one another, as stretches of their own.
+    strides = [np.arange(0, len(t), stride) for stride in (1, 16, 256)]
+    rows, spacing = np.concatenate(strides), np.arange(3).repeat(list(map(len, strides)))
+    at, stretch, (values, error) = (
+        t[rows],
+        3 * stretch[rows] + spacing,
+        _signed(log_density[rows], bound.of_log),
+    )
+    with np.errstate(all="ignore"):
+        for k in range(1, bound.order + 1):
+            spans = (at[k:] - at[:-k]) / k
+            values, error = (values[1:] - values[:-1]) / spans, (error[1:] + error[:-1]) / spans
+        excess = np.maximum(bound.lower - values, values - bound.upper)
+    joined = stretch[bound.order :] == stretch[: len(values)]
+    return float(excess[joined & (excess > error)].max(initial=0))
 
 
 def _peak_miss(x: Array, log_density: Array, mode: float | None) -> float:

@@ -13,6 +13,7 @@ from episplines.densities.audit import Line, Survey
 from episplines.densities.univariate import Univariate
 from episplines.inputs import Array
 from episplines.numerics.quadrature import EPS, cover, gauss, remainders, resolve
+from episplines.numerics.vectors import distinct
 
 _TOLERANCE = 1e-10
 
@@ -21,21 +22,23 @@ def survey_line(
     density: Univariate, facts: Facts, score: Callable[[Array], Array] | None = None
 ) -> tuple[Survey, Array]:
     """A survey that resolves the density times every fact's function, and the panels' edges that it took."""
-    edges = density.panel_edges(fact_landmarks(facts))
+    marks = fact_landmarks(facts)
+    edges = density.panel_edges(marks)
     statistics = _representatives(facts.statistics)
     integral_facts: list[records.Fact] = [*statistics, *facts.informations, *facts.divergences]
     # A statistic's influence depends on the density as a whole, so rough nodes go along with every call.
-    anchors, anchor_weights = gauss(edges, 3)
     if facts.statistics:
+        anchors, anchor_weights = gauss(edges, 3)
         anchor_weights = anchor_weights * density.pdf(anchors)
         anchors, anchor_weights = anchors[anchor_weights > 0], anchor_weights[anchor_weights > 0]
-
-    reach = np.ptp(np.quantile(edges, [0.25, 0.75]))
+    reach = edges[3 * len(edges) // 4] - edges[(len(edges) - 1) // 4]
 
     def integrands(x: Array) -> Array:
         log_density = density.logpdf(x)
         values = np.zeros((1 + len(integral_facts) + len(facts.envelopes) + len(facts.curves), len(x)))
         values[0] = np.exp(log_density)
+        if len(values) == 1:
+            return values
         alive, allowed = values[0] > 0, facts.allows(x[:, None])
         points, pdf, rows = x[alive, None], values[0, alive], iter(values[1:])
         with np.errstate(over="ignore", invalid="ignore"):
@@ -57,11 +60,11 @@ def survey_line(
     panels = resolve(integrands, edges, _TOLERANCE)
     unseen = np.zeros(len(integral_facts))
     if integral_facts:
-        for start, last_edge in density.open_tails(edges, fact_landmarks(facts)):
+        for start, last_edge in density.open_tails(edges, marks):
             unseen += np.abs(remainders(integrands, start, last_edge)[1 : 1 + len(unseen)])
     elsewhere = dict(zip(integral_facts, unseen.tolist(), strict=True))
     x = panels.nodes.ravel()
-    line = Line(np.zeros(1), np.ones(1), np.unique(x))
+    line = Line(np.zeros(1), np.ones(1), distinct(x))
     probabilities = (panels.weights * panels.values[0]).ravel()
     for divergence in facts.divergences:  # its term goes on where the density has underflowed, or is zero
         terms = (panels.weights * panels.values[1 + integral_facts.index(divergence)]).ravel()

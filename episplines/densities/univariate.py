@@ -17,6 +17,7 @@ from episplines.densities.saving import PathLike, write_csv
 from episplines.errors import InputError
 from episplines.inputs import Array, as_count, as_floats, as_generator, in_chunks
 from episplines.numerics.quadrature import Panels, cover, remainders, resolve
+from episplines.numerics.vectors import distinct
 from episplines.observations.lattice import Lattice
 from episplines.observations.rows import Rows, index_of, read_values
 from episplines.observations.scoring import row_scores, total_score
@@ -71,7 +72,7 @@ class Univariate(Density, Tabulated):
     def panel_edges(self, extra: Any = (), lower: float = -np.inf, upper: float = np.inf) -> Array:
         """Panels through the landmarks and `extra` that cover the support, cut to [lower, upper]."""
         edges = cover(np.concatenate([self.landmarks(), extra]), *self.support(), self._logpdf)
-        return np.unique(np.clip(edges, max(lower, edges[0]), min(upper, edges[-1])))
+        return distinct(edges.clip(max(lower, edges[0]), min(upper, edges[-1])))
 
     def open_tails(self, edges: Array, extra: Any) -> list[tuple[float, float]]:
         """For each unbounded side of `panel_edges(extra)`, its outermost landmark and its last edge."""

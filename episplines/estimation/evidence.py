@@ -24,7 +24,7 @@ def weigh_evidence(task: Task, result: Result, backend: Backend) -> None:
     if not task.observed.sample or _is_rejected(task, result):
         return
     is_own_choice = task.options != AUTOMATIC or task.facts.families or backend.has_extras
-    if not is_own_choice and (departure := task.departure(result.density)):
+    if not (is_own_choice or task.is_plainly_near(result)) and (departure := task.departure(result.density)):
         warn_of_conflict(_culprits(task, departure), departure)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -83,11 +83,11 @@ class Problem:
 
     @cached_property
     def lower(self) -> Array:
-        return np.hstack([[], *(term.lower for term in self.integrals.terms)])
+        return _joined(term.lower for term in self.integrals.terms)
 
     @cached_property
     def upper(self) -> Array:
-        return np.hstack([[], *(term.upper for term in self.integrals.terms)])
+        return _joined(term.upper for term in self.integrals.terms)
 
     @cached_property
     def softness(self) -> Array:
@@ -98,7 +98,7 @@ class Problem:
         of_mass = _MASS_FIRMNESS if self.constant is None else np.inf
         return np.array([1.0 if fact else of_mass for fact in self.owners])
 
-    @property
+    @cached_property
     def whole_region(self) -> Region:
         """`region`, and after its rows those of the integrals."""
         return replace(self.region, rows=[*self.region.rows, *self.integrals.rows])
@@ -120,16 +120,24 @@ class Problem:
         """For each fact that binds, the gain over all observations for a unit's rise in its limit."""
         found: dict[Any, float] = {}
         for rows, pulls in zip(self.whole_region.rows, solution.row_multipliers, strict=True):
-            if np.any(np.abs(pulls) * row_sizes(rows.matrix * self.scale) > _DUST):
+            if (
+                rows.owner
+                and pulls.any()
+                and any(np.abs(pulls) * row_sizes(rows.matrix * self.scale) > _DUST)
+            ):
                 unit = self.integrals.units.get(rows.owner)
                 found[rows.owner] = float(pulls[0] * unit if unit else np.abs(pulls).sum())
-        units = np.hstack([[], *(term.units(solution.point.field) for term in self.integrals.terms)])
+        units = _joined(term.units(solution.point.field) for term in self.integrals.terms)
         for fact, pull, unit in zip(self.owners, solution.multipliers, units, strict=True):
             if abs(pull) > _DUST**2 / 1e-5:
                 found[fact] = float(pull * unit)
         if self.region.cones:
             found.update(self.region.cones.pulls(solution.cone_multipliers))
         return {fact: self.size * pull for fact, pull in found.items() if fact}
+
+
+def _joined(parts: Iterable[Any]) -> Array:
+    return np.concatenate([[], *parts], axis=None)
 
 
 def _field(grid: Grid, link: Link, constant: Array | None, x: Array) -> Field:
@@ -148,7 +156,7 @@ class Evaluation:
         self._parts = [part.at(field) for part in problem.objective]
         self._locals = [term.at(field) for term in problem.integrals.terms]
         self.objective = float(sum(part.value for part in self._parts))
-        self.values = np.hstack([[], *(local.values for local in self._locals)])
+        self.values = _joined(local.values for local in self._locals)
 
     @cached_property
     def _summands(self) -> list[Any]:
@@ -160,10 +168,10 @@ class Evaluation:
 
     def jacobian(self) -> Array:
         """Of the smooth constraints."""
-        return np.vstack([np.empty((0, len(self.x))), *(gradients for gradients, _ in self._constraints)])
+        return _joined(gradients for gradients, _ in self._constraints).reshape(-1, len(self.x))
 
     def derivatives(self) -> tuple[Array, Array]:
-        return reduce(np.add, (part[0] for part in self._summands)), self.jacobian()
+        return reduce(add, (part[0] for part in self._summands)), self.jacobian()
 
     def hessians(self, multipliers: Array) -> tuple[Square, Square | None]:
         parts, constraints = self._summands, self._constraints

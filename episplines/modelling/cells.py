@@ -162,7 +162,7 @@ class Cells:
         def within(cell: Array, lower: Array, upper: Array) -> Array:
             t = (lower - starts[cell])[:, None] + (upper - lower)[:, None] * unit_nodes
             powers = (t / space.mesh.widths[cell, None])[..., None] ** np.arange(space.order + 1)
-            values = np.einsum("q,mqj,mjr->mr", unit_weights, powers, space.powers[cell])
+            values = np.einsum("q,mqj,jrm->mr", unit_weights, powers, space.powers[..., cell])
             rows = np.zeros((len(cell), space.size))
             np.put_along_axis(rows, space.columns[cell], values * (upper - lower)[:, None], axis=1)
             return rows

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from episplines.inputs import Array
+from episplines.numerics.vectors import distinct, gaps_of
 
 EPS = float(np.finfo(float).eps)
 UNDERFLOW = -700.0
@@ -30,7 +31,7 @@ def _gauss_on_unit(count: int) -> tuple[Array, Array]:
 def gauss(edges: Array, count: int) -> tuple[Array, Array]:
     """Flat nodes and weights of the `count`-point Gauss rule on each panel between `edges`."""
     nodes, weights = _gauss_on_unit(count)
-    widths = np.diff(edges)[:, None]
+    widths = gaps_of(edges)[:, None]
     return (edges[:-1, None] + widths * nodes).ravel(), (widths * weights).ravel()
 
 
@@ -42,25 +43,27 @@ def log_integral(log_values: Array, weights: Array) -> float:
 
 def subdivide(edges: Array, parts: int | Array) -> Array:
     """`edges` with each panel cut into equal `parts`: one count, or one for each panel."""
-    starts = np.concatenate([[0], np.cumsum(np.broadcast_to(parts, len(edges) - 1))])
-    return np.unique(np.interp(np.arange(starts[-1] + 1), starts, edges))
+    starts = np.zeros(len(edges), int)
+    starts[1:] = parts
+    starts = starts.cumsum()
+    return distinct(edges if starts[-1] < len(edges) else np.interp(np.arange(starts[-1] + 1), starts, edges))
 
 
 def cover(landmarks: Array, lower: float, upper: float, logpdf: Callable[[Array], Array]) -> Array:
     """Panel edges through `landmarks` that span [lower, upper], doubling until `logpdf` underflows."""
     marks = np.concatenate([landmarks, [lower, upper]])
-    marks = np.unique(marks[np.isfinite(marks) & (marks >= lower) & (marks <= upper)])
+    marks = distinct(marks[np.isfinite(marks) & (marks >= lower) & (marks <= upper)])
     first_step = (marks[-1] - marks[0]) / 16
     floor = UNDERFLOW - min(np.log(first_step), 0.0)
 
     def outward(start: float, direction: int) -> Array:
         far = start + direction * first_step * _DOUBLINGS
         with np.errstate(all="ignore"):
-            alive = np.flatnonzero(logpdf(far) > floor)
-        return far[: 2 + alive.max(initial=0)]
+            alive = (logpdf(far) > floor).nonzero()[0]
+        return far[: 2 + (alive[-1] if len(alive) else 0)]
 
-    left = outward(marks[0], -1)[::-1] if np.isinf(lower) else marks[:0]
-    right = outward(marks[-1], 1) if np.isinf(upper) else marks[:0]
+    left = outward(marks[0], -1)[::-1] if lower == -np.inf else marks[:0]
+    right = outward(marks[-1], 1) if upper == np.inf else marks[:0]
     return np.concatenate([left, marks, right])
 
 
@@ -74,12 +77,12 @@ class Panels(NamedTuple):
     @property
     def weights(self) -> Array:
         """The Clenshaw-Curtis weight of each node."""
-        return np.diff(self.edges)[:, None] * _WEIGHTS
+        return gaps_of(self.edges)[:, None] * _WEIGHTS
 
     @property
     def integrals(self) -> Array:
         """Each function's integral."""
-        return self.values @ _WEIGHTS @ np.diff(self.edges)
+        return self.values @ _WEIGHTS @ gaps_of(self.edges)
 
     @property
     def noise(self) -> Array:
@@ -88,7 +91,7 @@ class Panels(NamedTuple):
 
 
 def _rounding(nodes: Array, values: Array) -> Array:
-    return 4 * EPS * np.abs(nodes[:, -1]) * np.ptp(values, axis=2)
+    return 4 * EPS * np.abs(nodes[:, -1]) * (values.max(axis=2) - values.min(axis=2))
 
 
 def resolve(
@@ -107,13 +110,15 @@ def resolve(
         nodes = starts[:, None] + widths[:, None] * NODES
         nodes[:, 0] = np.maximum(np.nextafter(starts, ends), starts + 1e-15 * widths)
         nodes[:, -1] = np.minimum(np.nextafter(ends, starts), ends - 1e-15 * widths)
-        nodes = np.clip(nodes, nodes[:, :1], nodes[:, -1:])
-        values = np.reshape(functions(nodes.ravel()), (-1, *nodes.shape))
+        nodes = np.minimum(np.maximum(nodes, nodes[:, :1]), nodes[:, -1:])
+        values = np.asarray(functions(nodes.ravel())).reshape(-1, *nodes.shape)
         with np.errstate(invalid="ignore", over="ignore"):
             sizes = np.abs(values) @ _WEIGHTS * widths
             errors = np.abs(values @ TO_CHEBYSHEV[:, -2:]).sum(axis=2) * widths
             allowed = tolerance * (sizes if local else settled + sizes.sum(axis=1, keepdims=True))
-            rough = np.any(errors > allowed + _rounding(nodes, values) + 1e-290, axis=0)
+            rough = (errors > allowed + _rounding(nodes, values) + 1e-290).any(axis=0)
+        if not (done or rough.any()):
+            return Panels(edges, nodes, values)
         count += 3 * rough.sum()
         rough &= (widths > 64 * EPS * np.abs(ends)) & (count < _MAX_PANELS)
         done.append((starts[~rough], nodes[~rough], values[:, ~rough]))

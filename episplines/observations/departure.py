@@ -6,18 +6,23 @@ which gives Berk and Jones's band around the empirical cdf. With censoring and t
 like band around the Kaplan-Meier or Turnbull estimate, without the cost of finding that estimate.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, rel_entr
 
 from episplines.inputs import Array
+from episplines.numerics.vectors import mid_levels
 from episplines.observations.chances import Distribution
 from episplines.observations.sample import Sample, Spans
 
 _CUTS = 32
-_FAR = 4 * 5.0
-"""Nats. A gain of 5 is the edge of the 95% band over all the cuts, and the gain is a squared distance."""
+_EVEN = np.linspace(-1, 1, _CUTS)
+_BAND = 5.0
+"""Nats: the gain at the edge of the 95% band over all the cuts."""
+_FAR = 4 * _BAND
+"""Twice as far out, since the gain is a squared distance."""
 _SLIGHT = 0.1
 """A tilt of the log odds that is never far, however many the data: 0.025 of probability at the median."""
 _SLIGHT_SHARE = 0.002
@@ -43,7 +48,15 @@ class Departure(NamedTuple):
         return f"the fit has P(X {side} {self.at:.6g}) = {fitted:.3g}, where the data say {observed:.3g}"
 
 
-def find_departure(sample: Sample, density: Distribution, far: float = _FAR) -> Departure | None:
+def is_plainly_near(sample: Sample, cdf: Callable[[Array], Array]) -> bool:
+    """Whether exact values lie in the 95% band around `cdf`. Even a rough one then rules out a departure."""
+    ranks, least = _ranks(len(sample.points)), min(_STRAY / sample.size, _STRAY)
+    seen = mid_levels(sample.counts)[ranks] / sample.size
+    fitted = cdf(sample.points[ranks]).clip(least, 1 - least)
+    return bool(sample.size * (rel_entr(seen, fitted) + rel_entr(1 - seen, 1 - fitted)).max() < _BAND)
+
+
+def find_departure(sample: Sample, density: Distribution) -> Departure | None:
     """The worst place at which `density` is far from the data, if any. Noisy measurements are left out."""
     size = sample.size - (sample.noise.size if sample.noise else 0)
     points = np.append(sample.points, sample.atom_places)
@@ -79,7 +92,7 @@ def find_departure(sample: Sample, density: Distribution, far: float = _FAR) -> 
     if max(len(sample.intervals.counts), len(sample.windows.counts)) > _MOST_SPANS:
         found *= min(1, _MOST_SPANS**1.5 / size)  # the error of the thinning is no evidence
     side, tilt, cut = np.unravel_index(found.argmax(), found.shape)
-    if not found.max() > far:
+    if not found.max() > _FAR:
         return None
     cut = np.flatnonzero(suspect)[cut]
     finer = _TILTS[:, tilt, None] * np.geomspace(1 / 1.4, 1.4, 65)
@@ -96,10 +109,11 @@ def _cuts(sample: Sample, points: Array, counts: Array) -> Array:
     values, weights = np.concatenate([points, lower, upper]), np.concatenate([counts, totals, totals])
     values = values[np.isfinite(values) & (weights > 0)]
     values = np.unique(values) if len(totals) else values
-    if len(values) <= _CUTS:
-        return values
-    reach = np.log(len(values))
-    return np.unique(values[(len(values) * expit(np.linspace(-reach, reach, _CUTS))).astype(int)])
+    return np.unique(values[_ranks(len(values))])
+
+
+def _ranks(count: int) -> Array:
+    return np.arange(count) if count <= _CUTS else (count * expit(np.log(count) * _EVEN)).astype(int)
 
 
 def _thinned(spans: Spans) -> Spans:

@@ -4,6 +4,7 @@ import numpy as np
 
 from episplines.inputs import Array
 from episplines.numerics.quadrature import EPS
+from episplines.numerics.vectors import gaps_of
 
 _NOISE = 1e-11
 """Of a column's magnitude: what arithmetic leaves in a difference of numbers 10,000 times as large."""
@@ -17,11 +18,11 @@ def snapped(values: Array, marks: Array) -> Array:
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if not len(sizes):
         return values
-    typical, finite = np.quantile(sizes, 0.5, method="higher"), np.isfinite(values)
+    typical, finite = np.sort(sizes)[len(sizes) // 2], np.isfinite(values)
     ordered = np.concatenate([values if finite.all() else values[finite], marks[np.isfinite(marks)]])
     ordered.sort()
-    gaps = np.diff(ordered)
-    tiny = np.flatnonzero(gaps <= _NOISE * max(-ordered[0], ordered[-1]))
+    gaps = gaps_of(ordered)
+    tiny = (gaps <= _NOISE * max(-ordered[0], ordered[-1])).nonzero()[0]
     tiny = tiny[gaps[tiny] <= _NOISE * np.maximum(np.abs(ordered[tiny]), typical)]
     if not gaps[tiny].any():
         return values

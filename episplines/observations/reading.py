@@ -15,6 +15,7 @@ from episplines.constraints.base import flatten
 from episplines.constraints.facts import Facts
 from episplines.errors import InputError
 from episplines.inputs import Array, aligned, read_labels, read_weights
+from episplines.numerics.vectors import among
 from episplines.observations.cloud import Cloud
 from episplines.observations.digits import snapped
 from episplines.observations.intervals import Intervals
@@ -112,7 +113,7 @@ def _count_columns(points: Array, most: int) -> int:
 def _read_line(
     rows: Rows, facts: Facts, weighting: Weighting, resolution: Any, guess_rounding: bool, find_atoms: bool
 ) -> Observed:
-    if np.all(rows.counts == 1) and read_weighting(weighting) != "relative":
+    if (rows.counts == 1).all() and read_weighting(weighting) != "relative":
         rows, weighting = rows.merged(), "counts"
     rows = _wrapped(rows.snapped(_marks(facts, 0)), facts).within_windows()
     rows = rows[rows.counts > 0]
@@ -122,7 +123,7 @@ def _read_line(
     if is_relative := are_relative(rows.counts, weighting, values[:, None], counts):
         rows = replace(rows, counts=as_effective_counts(rows.counts))
         notes["weights"] = _relative_note(rows.counts)
-    facts.check_data(values[~np.isin(values, atom_places(facts)), None])
+    facts.check_data(values[~among(values, atom_places(facts)), None])
     if facts.lattices:
         lattice, facts = Lattice.settle(facts, values)
         rows = lattice.as_cells(_wrapped(rows, facts))
@@ -203,11 +204,12 @@ def _check_range(values: Array) -> None:
     """Refuse sorted, distinct values whose variance, or whose bulk beside an outlier, floats cannot hold."""
     if len(values) < 2:
         return
-    values = np.append(values[: -1 : len(values) // 1000 + 1], values[-1])
+    values = np.concatenate([values[: -1 : len(values) // 1000 + 1], values[-1:]])
     distances = np.abs(values - values[len(values) // 2])
-    if distances.max() < 1 / LARGEST:
-        raise InputError(f"the values differ by only {distances.max():g}; express them in smaller units")
-    if distances.max() > _FURTHEST * (bulk := np.median(distances)):
+    bulk, furthest = np.sort(distances)[[len(values) // 2, -1]]
+    if furthest < 1 / LARGEST:
+        raise InputError(f"the values differ by only {furthest:g}; express them in smaller units")
+    if furthest > _FURTHEST * bulk:
         raise InputError(
             f"the value {values[distances.argmax()]:g} is too far from the rest, which spread over about "
             f"{bulk:.3g}. If it stands for a missing value, remove it; else fit the values' logarithms"
@@ -216,7 +218,7 @@ def _check_range(values: Array) -> None:
 
 def _marks(facts: Facts, axis: int) -> Array:
     """The stated values that an observation may be meant to equal."""
-    return np.append(facts.support.cuts(axis), atom_places(facts, axis))
+    return np.concatenate([facts.support.cuts(axis), atom_places(facts, axis)])
 
 
 def _relative_note(counts: Array) -> str:

@@ -17,6 +17,7 @@ from episplines.observations.sample import tally
 
 LARGEST = 1e153
 """The square of a value must be a float too."""
+_PLAIN = np.array([[-np.inf], [np.inf], [0.0]])
 
 
 def refuse_scipys_censoring(data: Any) -> None:
@@ -86,13 +87,15 @@ class Rows:
         lower, upper = (values.lower, values.upper) if isinstance(values, Intervals) else (values[:, 0],) * 2
         size = len(lower)
         counts = read_weights(aligned(weights, index, "weights"), size)
-        start, end = read_window((None, None) if truncation is None else truncation, index)
-        if len(start) not in (1, size):
-            raise InputError(f"truncation has {len(start)} rows, but there are {size} observations")
-        law, scales = read_noise(0.0 if noise is None else noise, size, index)
-        return cls(
-            lower, upper, counts, np.broadcast_to(start, size), np.broadcast_to(end, size), scales, law
-        )
+        (start, end, scales), law = np.broadcast_to(_PLAIN, (3, size)), NORMAL
+        if truncation is not None:
+            window = np.array(read_window(truncation, index))
+            if window.shape[1] not in (1, size):
+                raise InputError(f"truncation has {window.shape[1]} rows, but there are {size} observations")
+            start, end = np.broadcast_to(window, (2, size))
+        if noise is not None:
+            law, scales = read_noise(noise, size, index)
+        return cls(lower, upper, counts, start, end, scales, law)
 
     def __len__(self) -> int:
         return len(self.counts)

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from episplines.constraints.facts import Facts
 from episplines.errors import InputError
 from episplines.inputs import Array
+from episplines.numerics.vectors import gaps_of
 from episplines.observations.chances import Distribution, log_chances
 from episplines.observations.noise import Noise
 
@@ -37,11 +39,12 @@ def _no_spans() -> Spans:
 
 def tally(values: Array, counts: Array) -> tuple[Array, Array]:
     """The distinct values in order, and the total count of each."""
-    if np.all(values[1:] > values[:-1]):
+    if (values[1:] > values[:-1]).all():
         return values.copy(), counts.copy()
-    if np.all(counts == 1):  # sorting values alone is several times faster than sorting indices
-        distinct, totals = np.unique(values, return_counts=True)
-        return distinct, totals.astype(float)
+    if (counts == 1).all():  # sorting values alone is several times faster than sorting indices
+        values = np.sort(values)
+        starts = np.concatenate([[True], values[1:] != values[:-1], [True]]).nonzero()[0]
+        return values[starts[:-1]], gaps_of(starts).astype(float)
     distinct, position = np.unique(values, return_inverse=True)
     return distinct, np.bincount(position, counts, len(distinct))
 
@@ -95,6 +98,8 @@ class Sample:
     @cached_property
     def stand_ins(self) -> tuple[Array, Array]:
         """Sorted finite points and counts that show where the sample lies, for meshes and scales."""
+        if self.is_exact:
+            return self.points, self.counts
         lower, upper, counts = self.intervals
         if self.noise:
             lower, upper, counts = map(np.concatenate, zip(self.intervals, self.noise.located(), strict=True))
@@ -139,11 +144,8 @@ class Sample:
         for (lower, upper, counts), sign in ((self.intervals, 1), (self.windows, -1)):
             if len(counts) and total > -np.inf:
                 total += sign * counts @ log_chances(density, lower, upper)
-        seen = self.atom_counts > 0
-        with np.errstate(divide="ignore"):
-            total += self.atom_counts[seen] @ np.log(
-                [density.atoms.get(at, 0) for at in self.atom_places[seen]]
-            )
+        for at, count in zip(self.atom_places, self.atom_counts, strict=True):
+            total += xlogy(count, density.atoms.get(at, 0))
         if self.noise:
             total += self.noise.pooled.counts @ self.noise.pooled.log_chances(density)
         return float(total)

@@ -5,6 +5,7 @@ import numpy as np
 from episplines.constraints.facts import Facts, names, sources
 from episplines.errors import InputError
 from episplines.inputs import Array
+from episplines.numerics.vectors import among
 from episplines.observations.noise import Noise
 from episplines.observations.rows import Rows
 from episplines.observations.sample import Sample, Spans, tally
@@ -12,7 +13,7 @@ from episplines.observations.sample import Sample, Spans, tally
 
 def atom_places(facts: Facts, axis: int = 0) -> Array:
     """The distinct places of the atoms on one axis, in order."""
-    return np.unique([atom.at for atom in facts.atoms if atom.axis == axis])
+    return np.array(sorted({atom.at for atom in facts.atoms if atom.axis == axis}), float)
 
 
 def tallied(rows: Rows, facts: Facts, is_relative: bool = False) -> Sample:
@@ -24,12 +25,12 @@ def tallied(rows: Rows, facts: Facts, is_relative: bool = False) -> Sample:
     values = rows[exact]
     points, counts = tally(values.lower, values.counts)
     ties = points[np.unique(values.lower, return_counts=True)[1] > 1] if is_relative else None
-    on_atom = np.isin(points, places)
-    atom_counts = np.bincount(np.searchsorted(places, points[on_atom]), counts[on_atom], len(places))
+    on_atom = among(points, places)
+    atom_counts = np.bincount(places.searchsorted(points[on_atom]), counts[on_atom], len(places))
     if on_atom.any():
         points, counts = points[~on_atom], counts[~on_atom]
     starts = rows.start[truncated]
-    starts = np.where(np.isin(starts, places), np.nextafter(starts, -np.inf), starts)  # a window is closed
+    starts = np.where(among(starts, places), np.nextafter(starts, -np.inf), starts)  # a window is closed
     sample = Sample(
         points,
         counts,
@@ -59,6 +60,8 @@ def _measurements(rows: Rows, facts: Facts) -> Noise:
 
 def _within_support(lower: Array, upper: Array, counts: Array, facts: Facts) -> Spans:
     """Spans cut to the support and the atoms. One that covers them all has probability 1 and adds nothing."""
+    if not len(counts):
+        return Spans(lower, upper, counts)
     places = atom_places(facts)
     first = min(facts.lower[0], np.nextafter(places.min(initial=np.inf), -np.inf))
     last = max(facts.upper[0], places.max(initial=-np.inf))

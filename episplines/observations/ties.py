@@ -18,9 +18,11 @@ CELL_PRIOR = 2.0  # at most this many of a rounding cell's values are taken to f
 def untie(sample: Sample, facts: Facts) -> tuple[Sample, Spans]:
     """Split a sample into what keeps its likelihood, and spans over which the rest is spread evenly."""
     points, counts = sample.points, sample.counts
-    first, last = _reach(sample, facts)
     on_bound = (points == facts.lower[0]) | (points == facts.upper[0])
     tied = (counts > 1 if sample.ties is None else np.isin(points, sample.ties)) | on_bound
+    if not (tied.any() or len(sample.intervals.counts)):
+        return sample, sample.intervals
+    first, last = _reach(sample, facts)
     spread = [np.empty((3, 0))]
     if tied.any() and len(points) > 1:
         gaps = np.pad(np.diff(points), 1, mode="edge")

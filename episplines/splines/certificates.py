@@ -43,17 +43,12 @@ def derivative_conditions(
     blocks = [(matrix, *limits, places)]
     for below in range(derivative):
         at = basis.breaks(below)
-        at = at[(at > region[0]) & (at < region[1])]
         if len(at):
-            at = at[~np.isin(at, exempt)]
+            at = at[(at > region[0]) & (at < region[1]) & ~np.isin(at, exempt)]
             lower, upper = (limit if np.isinf(limit) and below == derivative - 1 else 0.0 for limit in limits)
             blocks.append((basis.rows(at, below, "right") - basis.rows(at, below, "left"), lower, upper, at))
     counts = [len(block[3]) for block in blocks]
     places = np.concatenate([block[3] for block in blocks])
-    order = np.argsort(places, kind="stable")
-    return Conditions(
-        stack([block[0] for block in blocks])[order],
-        np.repeat([block[1] for block in blocks], counts)[order],
-        np.repeat([block[2] for block in blocks], counts)[order],
-        places[order],
-    )
+    order = places.argsort(kind="stable")
+    floors, ceilings = np.array([block[1:3] for block in blocks]).repeat(counts, axis=0)[order].T
+    return Conditions(stack([block[0] for block in blocks])[order], floors, ceilings, places[order])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from scipy import sparse
+import numpy as np
 
 from episplines.inputs import Array
 from episplines.numerics.matrices import DENSE_SIZE, Matrix, SparseForm, Square, dense
@@ -29,9 +29,9 @@ class Design:
         """matrix.T @ diag(weights) @ other.matrix."""
         product = self.matrix.T @ ((other or self).matrix * weights[:, None])
         return (
-            SparseForm.of(product)
-            if sparse.issparse(product) and product.shape[0] > DENSE_SIZE
-            else dense(product)
+            dense(product)
+            if isinstance(product, np.ndarray) or product.shape[0] <= DENSE_SIZE
+            else SparseForm.of(product)
         )
 
 

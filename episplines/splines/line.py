@@ -9,6 +9,7 @@ import numpy as np
 from episplines.inputs import Array
 from episplines.numerics.matrices import DENSE_SIZE, Matrix, stack
 from episplines.numerics.quadrature import subdivide
+from episplines.numerics.vectors import among, gaps_of
 from episplines.splines.mesh import Mesh
 from episplines.splines.solved import Spline
 from episplines.splines.space import LocalRows, SplineSpace
@@ -31,8 +32,8 @@ class LineBasis:
     @cached_property
     def end_rows(self) -> Array:
         """Value, outward slope and bend at the left and right ends of the mesh: (2, 3, size)."""
-        ends = self.landmarks[[0, -1]]
-        rows = np.stack([self.space.local(ends, derivative).dense() for derivative in range(3)], axis=1)
+        rows, width = np.zeros((2, 3, self.size)), self.space.order + 1
+        rows[0, :, :width], rows[1, :, -width:] = self.space.taylor(self.landmarks[[0, -1]], 3)[1]
         rows[0, 1] *= -1
         if self.space.order == 0 and self.size > 1:  # a step function has no slope: use its last step's
             for side, (outer, inner) in enumerate(((0, 1), (-1, -2))):
@@ -45,15 +46,15 @@ class LineBasis:
         """For each tail that holds some of `x`: its side, those points' indices, and `Tail.shapes` in x."""
         for index, tail in enumerate(self.tails):
             if tail:
-                direction = 2 * index - 1
-                distance = direction * (x - self.landmarks[-index])
-                inside = np.flatnonzero(distance >= 0 if side == ("left", "right")[index] else distance > 0)
+                distance = x - self.landmarks[-1] if index else self.landmarks[0] - x
+                inside = (distance >= 0 if side == ("left", "right")[index] else distance > 0).nonzero()[0]
                 if len(inside):
-                    yield index, inside, tail.shapes(distance[inside], derivative) * direction**derivative
+                    shapes = tail.shapes(distance[inside], derivative)
+                    yield index, inside, -shapes if derivative % 2 and not index else shapes
 
     def rows(self, x: Array, derivative: int = 0, side: str = "left") -> Array:
         """The map from coefficients to a derivative at `x`; at a breakpoint, its limit from `side`."""
-        matrix = self.space.local(np.clip(x, self.landmarks[0], self.landmarks[-1]), derivative, side).dense()
+        matrix = self.space.local(x.clip(self.landmarks[0], self.landmarks[-1]), derivative, side).dense()
         for index, inside, shapes in self.beyond(x, derivative, side):
             matrix[inside] = shapes @ self.end_rows[index]
         return matrix
@@ -86,17 +87,17 @@ class LineBasis:
         edges = self.space.mesh.between(lower, upper)
         if len(edges):
             edges = subdivide(edges, parts) if degree > 1 and parts > 1 else edges
-            at = edges[:-1, None] + np.diff(edges)[:, None] * (
+            at = edges[:-1, None] + gaps_of(edges)[:, None] * (
                 np.arange(degree + 1) / degree if degree else 0.5
             )
             distinct = np.ones(at.shape, bool)
             if degree:  # where the derivative is continuous, a piece starts with the row that ended the last
-                distinct[1:, 0] = np.isin(edges[1:-1], self.space.breaks(derivative))
+                distinct[1:, 0] = among(edges[1:-1], self.space.breaks(derivative))
             blocks.append(self.space.bernstein(edges, derivative).matrix()[distinct.ravel()])
             places.append(at[distinct])
         for index, tail in enumerate(self.tails):
             end, direction = self.landmarks[-index], 2 * index - 1
-            near, far = sorted(direction * (np.array([lower, upper]) - end))
+            near, far = sorted([direction * (lower - end), direction * (upper - end)])
             if tail and far > 0:
                 distance = np.array([max(near, 0), min(far, _FAR * tail.length)])
                 blocks.append(

@@ -21,7 +21,7 @@ class Mesh:
             raise InputError(
                 f"a Mesh needs a list of 2 to {MAX_CELLS + 1} breakpoints, not shape {points.shape}"
             )
-        self.widths = np.diff(points)
+        self.widths = points[1:] - points[:-1]
         if self.widths.min() <= 0:
             at = int(np.argmax(self.widths <= 0))
             raise InputError(
@@ -40,7 +40,7 @@ class Mesh:
 
     def locate(self, x: Array, side: str = "left") -> Array:
         """The cell of each point. `side` is the neighbour that a breakpoint joins."""
-        return np.searchsorted(self.breakpoints[1:-1], x, "left" if side == "left" else "right")
+        return self.breakpoints[1:-1].searchsorted(x, "left" if side == "left" else "right")
 
     def between(self, lower: float, upper: float) -> Array:
         """The edges of the pieces into which the mesh cuts [lower, upper]; none if they do not overlap."""

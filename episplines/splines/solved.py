@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from math import factorial
 from typing import Any, Protocol
 
 import numpy as np
@@ -39,12 +40,9 @@ class Spline:
     def _mirrored(self) -> PPoly:
         """The spline as a function of -x, since SciPy's cells are closed on the other side."""
         space, mesh = self.basis.space, self.mesh
-        at_right_ends = [
-            np.sum(space.local(mesh.breakpoints[1:], j).values * self.coefficients[space.columns], axis=1)
-            / np.prod(-np.arange(1.0, j + 1))
-            for j in range(self.order + 1)
-        ]
-        terms = np.array(at_right_ends)[::-1, ::-1].copy()
+        columns, values = space.taylor(mesh.breakpoints[1:], self.order + 1)
+        factors = [(-1) ** j / factorial(j) for j in range(self.order + 1)]
+        terms = (np.vecdot(values, self.coefficients[columns][:, None]) * factors).T[::-1, ::-1].copy()
         return PPoly.construct_fast(terms, -mesh.breakpoints[::-1], extrapolate=False)
 
     def __call__(self, x: Any, derivative: int = 0) -> Any:

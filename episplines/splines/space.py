@@ -12,6 +12,7 @@ from scipy.interpolate import BSpline
 from episplines.inputs import Array, as_count
 from episplines.numerics.matrices import DENSE_SIZE, Matrix
 from episplines.numerics.quadrature import EPS, gauss
+from episplines.numerics.vectors import gaps_of
 from episplines.splines.mesh import Mesh
 
 MAX_ORDER = 10
@@ -58,31 +59,29 @@ class SplineSpace:
         repeats = np.ones(mesh.cells + 1, int)
         if smoothness is not None:
             repeats[1:-1] = np.maximum(self.order + 1 - smoothness, 1)
-        repeats[[0, -1, *np.searchsorted(mesh.breakpoints, self.jumps)]] = self.order + 1
+        repeats[0] = repeats[-1] = repeats[mesh.breakpoints.searchsorted(self.jumps)] = self.order + 1
         self.smoothness = self.order + 1 - repeats
-        self.knots = np.repeat(mesh.breakpoints, repeats)
+        self.knots = mesh.breakpoints.repeat(repeats)
         self.size = len(self.knots) - self.order - 1
-        self.columns = np.cumsum(repeats)[:-1, None] - 1 - np.arange(self.order, -1, -1)
+        self.columns = repeats.cumsum()[:-1, None] + np.arange(-self.order - 1, 0)
         """The basis functions that are non-zero on each cell: (cells, order + 1)."""
 
     @cached_property
     def powers(self) -> Array:
-        """Those functions as polynomials in t = (x - cell's start) / width: (cells, power, function)."""
-        width = self.order + 1
+        """Those functions as polynomials in t = (x - cell's start) / width: (power, function, cells)."""
+        width, cells = self.order + 1, np.arange(self.mesh.cells)
         # Functions `width` apart never overlap, so `width` splines evaluate them all at once.
-        interleaved = np.arange(self.size)[:, None] % width == np.arange(width)
-        splines = BSpline.construct_fast(self.knots, interleaved.astype(float), self.order)
+        splines = BSpline.construct_fast(self.knots, np.eye(width)[np.arange(self.size) % width], self.order)
         starts, widths = self.mesh.breakpoints[:-1], self.mesh.widths[:, None]
-        terms = np.stack([splines(starts, j) * widths**j / factorial(j) for j in range(width)], axis=1)
-        return np.take_along_axis(terms, self.columns[:, None, :] % width, axis=2)
+        terms = np.array([splines(starts, j) * (widths**j / factorial(j)) for j in range(width)])
+        return np.ascontiguousarray(terms[:, cells, self.columns.T % width])
 
     @cached_property
     def greville(self) -> Array:
         """Where each basis function is centred; a line's coefficients are its values there."""
         if not self.order:
             return self.mesh.breakpoints[:-1] + self.mesh.widths / 2
-        windows = np.arange(self.size)[:, None] + np.arange(1, self.order + 1)
-        return self.knots[windows].mean(axis=1)
+        return np.correlate(self.knots[1:-1], np.ones(self.order)) / self.order
 
     @cached_property
     def masses(self) -> Array:
@@ -101,15 +100,26 @@ class SplineSpace:
 
     def local(self, x: Array, derivative: int = 0, side: str = "left") -> LocalRows:
         """The map from coefficients to a derivative at `x`; at a breakpoint, its limit from `side`."""
+        cell, t, widths = self._placed(x, side)
+        values = np.zeros((self.order + 1, len(cell)))
+        for power in range(self.order, derivative - 1, -1):
+            terms = self.powers[power].take(cell, 1)
+            values *= t
+            values += terms * perm(power, derivative) if derivative else terms
+        values = values / widths**derivative if derivative else values
+        return LocalRows(self.columns.take(cell, 0), values.T, self.size)
+
+    def taylor(self, x: Array, count: int, side: str = "left") -> tuple[Array, Array]:
+        """`local` for the first `count` derivatives: the columns, and (m, count, order + 1) values."""
+        cell, t, widths = self._placed(x, side)
+        factors, exponents = _differentiation(self.order, count)
+        shifts = factors * t[:, None, None] ** exponents / widths[:, None, None] ** np.arange(count)[:, None]
+        return self.columns.take(cell, 0), shifts @ self.powers.take(cell, 2).transpose(2, 0, 1)
+
+    def _placed(self, x: Array, side: str) -> tuple[Array, Array, Array]:
         cell = self.mesh.locate(x, side)
         widths = self.mesh.widths[cell]
-        t = (x - self.mesh.breakpoints[cell]) / widths
-        factors = _falling_factorials(self.order, derivative)
-        monomials = np.vander(t, len(factors), increasing=True) * factors
-        values = np.einsum("mj,mjr->mr", monomials, self.powers[cell, derivative:])
-        return LocalRows(
-            self.columns[cell], values / widths[:, None] ** derivative if derivative else values, self.size
-        )
+        return cell, (x - self.mesh.breakpoints[cell]) / widths, widths
 
     def bernstein(self, edges: Array, derivative: int = 0) -> LocalRows:
         """The map to a derivative's Bernstein coefficients, piece after piece between `edges`.
@@ -118,11 +128,10 @@ class SplineSpace:
         greatest of its order - derivative + 1 coefficients, and the first and last are its end values.
         """
         degree = max(self.order - derivative, 0)
-        taylor = [self.local(edges[:-1], derivative + j, "right") for j in range(degree + 1)]
-        widths = np.diff(edges)[:, None]
-        scaled = np.stack([rows.values * widths**j for j, rows in enumerate(taylor)], axis=1)
-        values = _taylor_to_bernstein(degree) @ scaled
-        columns = np.repeat(taylor[0].columns, degree + 1, axis=0)
+        columns, taylor = self.taylor(edges[:-1], derivative + degree + 1, "right")
+        stretches = gaps_of(edges)[:, None, None] ** np.arange(degree + 1)
+        values = (_taylor_to_bernstein(degree) * stretches) @ taylor[:, derivative:]
+        columns = columns.repeat(degree + 1, axis=0)
         return LocalRows(columns, values.reshape(-1, self.order + 1), self.size)
 
     def integral(self, lower: float, upper: float) -> Array:
@@ -153,14 +162,16 @@ def difference_root(rows: Any, at: Array, times: int, stretch: Array) -> Array:
     """
     gaps = np.ones(len(at))
     for _ in range(times):
-        gaps = np.diff(at)
+        gaps = gaps_of(at)
         rows, at = (rows[1:] - rows[:-1]) * (1 / gaps)[:, None], at[1:] - gaps / 2
     return rows * (np.sqrt(gaps) * (stretch[times:] == stretch[: len(at)]))[:, None]
 
 
 @cache
-def _falling_factorials(order: int, derivative: int) -> Array:
-    return np.array([perm(power, derivative) for power in range(derivative, order + 1)], float)
+def _differentiation(order: int, count: int) -> tuple[Array, Array]:
+    """For each derivative of each power of t, the factor and the power that are left."""
+    factors = np.array([[perm(power, j) for power in range(order + 1)] for j in range(count)], float)
+    return factors, np.maximum(np.arange(order + 1.0) - np.arange(count)[:, None], 0)
 
 
 @cache

@@ -1,6 +1,7 @@
 """What can be said of 1-D facts before solving: plain contradictions, and what cannot be expressed."""
 
 from collections.abc import Iterator
+from math import isinf
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from episplines.constraints.facts import Facts, clash, names, sources
 from episplines.constraints.kinds import Rank
 from episplines.errors import InputError
 from episplines.inputs import Array
+from episplines.numerics.vectors import distinct
 
 SIDES = ("left", "right")
 
@@ -33,7 +35,7 @@ def stretches(region: records.Box, facts: Facts) -> Iterator[tuple[float, float]
 
 def on_tail(shapes: Any, facts: Facts, side: int) -> list[Any]:
     """The shape facts that hold all the way out on the left (0) or right (1)."""
-    return [shape for shape in shapes if np.isinf(span(shape.region, facts)[side])]
+    return [shape for shape in shapes if isinf(span(shape.region, facts)[side])]
 
 
 def must_be_light(facts: Facts, side: int) -> bool:
@@ -218,11 +220,11 @@ def fact_landmarks(facts: Facts, with_references: bool = True) -> Array:
             [shape.turn for shape in facts.hazards if shape.turn is not None],
             *(statistic.kinks[:, 1] / statistic.kinks[:, 0] for statistic in facts.statistics),
             *(divergence.landmarks[:, 0] for divergence in facts.divergences if with_references),
-            *(np.concatenate([box.lower, box.upper]) for box in boxes),
+            *(corner for box in boxes for corner in (box.lower, box.upper)),
             *(peak.mode for peak in facts.peaks if peak.mode is not None),
         ]
     )
-    return np.unique(marks[np.isfinite(marks)])
+    return distinct(marks[np.isfinite(marks)])
 
 
 def implied_spreads(facts: Facts) -> Iterator[float]:

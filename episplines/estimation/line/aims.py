@@ -45,11 +45,11 @@ def near_guide(space: LineSpace, backend: Backend) -> Aim:
 
 def guide_likelihood(space: LineSpace, guide: Guide) -> Expected:
     """Minus the log-likelihood that `guide` expects."""
-    cuts, log_density = guide.breakpoints, guide.tempered(space.nodes, space.basis.landmarks[[0, -1]])
-    x, density = space.nodes, np.exp(log_density)
+    x, cuts, ends = space.nodes, guide.breakpoints, space.basis.landmarks[[0, -1]]
+    density = np.exp(space.lead_on_nodes if guide is space.lead else guide.tempered(x, ends))
     masses = density * space.smooth_grid.weights
     for tail, beyond in zip(space.basis.tails, (cuts[0] - x, x - cuts[-1]), strict=True):
-        if not (tail and tail.kind == "power"):
+        if not (tail and tail.kind == "power") and max(beyond[0], beyond[-1]) > 0:
             # Well past its mesh a guide's tail is a guess, which must not drag a lighter one outward.
             kept = np.exp(-((np.maximum(beyond, 0) / (cuts[-1] - cuts[0])) ** 2))
             outer = masses * (beyond > 0)
@@ -86,7 +86,7 @@ def _start(space: LineSpace) -> tuple[Array, Array, Array]:
         centre, scale = space.member[1], np.ones(basis.size)
         start = centre
     else:
-        log_density = space.lead.tempered(space.nodes, within=basis.landmarks[[0, -1]])
+        log_density = space.lead_on_nodes
         centre, scale = discretise.imitate(basis, grid, link, log_density)
         start = centre
         for near in space.facts.divergences:  # the way from a far guide to its reference is long and flat
@@ -96,7 +96,7 @@ def _start(space: LineSpace) -> tuple[Array, Array, Array]:
         start = discretise.falling_tails(basis, start)
     if link.is_log:
         start = start + basis.constant * log_integral(-grid.design.apply(start), grid.weights)
-    scale = np.append(scale, np.ones(len(atoms)) if link.is_log else atoms.masses + 0.02)
+    scale = np.concatenate([scale, [1.0] * len(atoms) if link.is_log else atoms.masses + 0.02])
     return atoms.joined(centre, basis.constant, link), atoms.joined(start, basis.constant, link), scale
 
 

@@ -69,11 +69,13 @@ class Atoms:
 
     def nodes(self, smooth: Grid) -> Array:
         """Where the atoms are among the nodes of the whole grid, which stay in order."""
-        return np.searchsorted(smooth.points[:, 0], self.places, "right") + np.arange(len(self))
+        return smooth.points[:, 0].searchsorted(self.places, "right") + np.arange(len(self))
 
     def among(self, smooth: Grid, values: Array, own: Array | float) -> Array:
         """`values` at the nodes of the `smooth` grid, and the atoms' `own`, on the whole grid."""
-        return np.insert(values, self.nodes(smooth) - np.arange(len(self)), own, axis=0)
+        return (
+            np.insert(values, self.nodes(smooth) - np.arange(len(self)), own, axis=0) if len(self) else values
+        )
 
     def grid(self, smooth: Grid) -> Grid:
         """The whole grid."""
@@ -94,6 +96,8 @@ class Atoms:
 
     def joined(self, spline: Array, constant: Array, link: Link) -> Array:
         """The guide's coefficients, given those of its continuous part at unit mass."""
+        if not len(self):
+            return spline
         rest = 1 - self.masses.sum()
         if link.is_log:
             return np.append(spline - np.log(rest) * constant, -np.log(self.masses))
@@ -106,6 +110,8 @@ class Atoms:
 
     def surveyed(self, survey: Survey, masses: Array) -> Survey:
         """The survey of a continuous part, with the atoms added."""
+        if not len(self):
+            return survey
         points = np.vstack([survey.points, self.places[:, None]])
         return replace(survey, points=points, probabilities=np.append(survey.probabilities, masses))
 

@@ -12,6 +12,7 @@ from episplines.estimation.objective import Part, Penalty
 from episplines.estimation.terms import Field
 from episplines.inputs import Array
 from episplines.numerics.matrices import Matrix, Square, diagonal, outer, scaled
+from episplines.numerics.vectors import gaps_of
 from episplines.pilots.line.guide import Guide
 from episplines.splines.grid import Grid
 from episplines.splines.line import LineBasis
@@ -113,12 +114,11 @@ class Departure:
         self.x = basis.space.greville
         self.position = guide.position(self.x)
         # Toward a bound the position stands still, yet there a few of many observations can show any detail.
-        nodes, masses = guide.nodes
-        below = np.interp(self.x, nodes, np.cumsum(masses) - masses / 2)
+        below = guide.cdf(self.x)
         odds = np.log([below + 1 / size, 1 - below + 1 / size]) * [[not tail] for tail in basis.tails]
-        steps = np.maximum(np.diff(self.position), np.diff(odds[0] - odds[1]) / 4)
-        self.at = np.append(0, np.cumsum(np.maximum(steps, 1 / basis.size)))
-        self.stretch = np.searchsorted(basis.space.jumps, basis.space.knots[: basis.size], "right")
+        steps = np.maximum(gaps_of(self.position), gaps_of(odds[0] - odds[1]) / 4)
+        self.at = np.concatenate([[0], np.maximum(steps, 1 / basis.size).cumsum()])
+        self.stretch = basis.space.jumps.searchsorted(basis.space.knots[: basis.size], "right")
         self.relative = diagonal(1 / scale)[: basis.size]
 
     def for_shapes(self, centre: Array) -> Penalty:

@@ -21,6 +21,7 @@ from episplines.inputs import Array
 from episplines.numerics.matrices import DENSE_SIZE, diagonal
 from episplines.numerics.pooling import pooled
 from episplines.numerics.quadrature import gauss, subdivide
+from episplines.numerics.vectors import distinct, gaps_of
 from episplines.observations.lattice import Lattice
 from episplines.observations.sample import Sample
 from episplines.pilots.line.guide import Guide, moments
@@ -48,8 +49,8 @@ def panel_edges(
     """Panels on which a Gauss rule resolves the guide, every fact, and `sample`'s intervals."""
     marks = basis.landmarks
     log_density = guide.tempered(marks)
-    notable = np.maximum(log_density[1:], log_density[:-1]) + np.log(np.diff(marks)) > -25
-    pieces = [subdivide(marks, 1 + (np.minimum(np.abs(np.diff(log_density)), 24) // 4).astype(int) * notable)]
+    notable = np.maximum(log_density[1:], log_density[:-1]) + np.log(gaps_of(marks)) > -25
+    pieces = [subdivide(marks, 1 + (np.minimum(np.abs(gaps_of(log_density)), 24) // 4).astype(int) * notable)]
     for side, direction in enumerate((-1, 1)):
         if marks[-side] != support[side]:
             tail = basis.tails[side]
@@ -69,7 +70,7 @@ def panel_edges(
             )
         pieces.append(ends)
     edges = np.concatenate(pieces)
-    return np.unique(edges[np.isfinite(edges) & (edges >= support[0]) & (edges <= support[1])])
+    return distinct(edges[np.isfinite(edges) & (edges >= support[0]) & (edges <= support[1])])
 
 
 def make_grid(basis: Any, edges: Array, facts: Facts, lattice: Lattice | None = None) -> Grid:
@@ -86,7 +87,7 @@ def imitate(basis: LineBasis, grid: Grid, link: Link, log_density: Array) -> tup
     x, design = grid.points[:, 0], grid.design
     density = np.exp(log_density)
     inside = (x >= basis.landmarks[0]) & (x <= basis.landmarks[-1])
-    weights = inside * (grid.weights * density + 1e-2 / inside.sum())
+    weights = inside * (grid.weights * density + 1e-2 / np.count_nonzero(inside))
     rough = np.interp(basis.space.greville, x, log_density)
     if link.is_log:
         rough, target, scale = -rough, -log_density, np.ones(basis.size)
@@ -105,16 +106,18 @@ def falling_tails(basis: LineBasis, coefficients: Array) -> Array:
     greville = basis.space.greville
     for side, tail in enumerate(basis.tails):
         if tail and tail.kind != "decay":
-            # The bowl starts at the middle coefficient: on a graded mesh the mean lies far out on one side.
-            outward = (2 * side - 1) * (greville - np.median(greville)) / tail.length
             decay, bend = basis.end_rows[side, 1:] * tail.length
             for row, least in ((decay, 1.2), (bend, 0.0))[: 1 + (tail.kind == "quadratic")]:
+                if not row @ coefficients < least:
+                    continue
+                # The bowl starts at the middle coefficient: on a graded mesh the mean lies far to one side.
+                outward = (2 * side - 1) * (greville - np.median(greville)) / tail.length
                 bowl = (
                     np.maximum(outward, 0) ** 2
                     if basis.size > 4
                     else outward ** min(basis.space.order or 1, 2)
                 )
-                if row @ coefficients < least and row @ bowl > 0:
+                if row @ bowl > 0:
                     coefficients = coefficients + bowl * (least - row @ coefficients) / (row @ bowl)
     return coefficients
 

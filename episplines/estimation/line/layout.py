@@ -1,6 +1,7 @@
 """Choosing the mesh and the tails of a 1-D fit."""
 
 from dataclasses import replace
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from episplines.errors import InputError
 from episplines.estimation.options import Options
 from episplines.inputs import Array, as_count
 from episplines.numerics.quadrature import EPS, subdivide
+from episplines.numerics.vectors import distinct, gaps_of
 from episplines.observations.sample import Sample
 from episplines.pilots.line.guide import Guide, thinned
 from episplines.splines.line import LineBasis
@@ -61,7 +63,7 @@ def lay_out(
             points = np.interp(np.linspace(0, len(points) - 1, mesh + 1), np.arange(len(points)), points)
     confined = options.is_plain and not facts.tails and (isinstance(mesh, Mesh) or order == 0)
     if not confined:
-        points = np.union1d(points, [end for end in (lower, upper) if np.isfinite(end)])
+        points = distinct(points, [end for end in (lower, upper) if isfinite(end)])
     if mesh is not None and level:  # the user's mesh was too coarse for the facts
         points = thinned(np.union1d(points, guide.breakpoints))
     if mesh is None or level:
@@ -76,7 +78,7 @@ def lay_out(
     space = SplineSpace(Mesh(points), order, jumps.tolist())
     kinds = ("quadratic", "quadratic") if options.is_plain else guide.tails
     tails = [
-        None if confined or np.isfinite(end) else _tail(space, guide, facts, link, side, kinds[side])
+        None if confined or isfinite(end) else _tail(space, guide, facts, link, side, kinds[side])
         for side, end in enumerate((lower, upper))
     ]
     if facts.symmetries and tails[0] and tails[1]:
@@ -98,11 +100,10 @@ def sharpened(spline: Spline, link: Link, is_symmetric: bool) -> LineBasis:
 
 def covering(points: Array, marks: Array) -> Array:
     """`points`, continued in growing steps out to the furthest finite `marks`."""
-    marks = marks[np.isfinite(marks)]
-    pieces = [points]
+    finite, pieces = [mark for mark in marks.tolist() if isfinite(mark)], [points]
     for end, step, goal in (
-        (points[0], points[0] - points[1], marks.min(initial=np.inf)),
-        (points[-1], points[-1] - points[-2], marks.max(initial=-np.inf)),
+        (points[0], points[0] - points[1], min(finite, default=np.inf)),
+        (points[-1], points[-1] - points[-2], max(finite, default=-np.inf)),
     ):
         steps = (goal - end) / step
         if steps > 0:
@@ -159,7 +160,7 @@ def _adapted(points: Array, guide: Guide, facts: Facts, link: Link, order: int, 
         notable = np.maximum(log_density[1:], log_density[:-1]) > np.median(log_density) - 10
         parts = np.maximum(parts, np.ceil(np.minimum(np.abs(np.diff(log_density)), 3)).astype(int) * notable)
     points = subdivide(points, parts)
-    cell = np.searchsorted(points, marks)
+    cell = points.searchsorted(marks)
     crowded = marks[np.bincount(cell, minlength=1)[cell] > (0 if level else 1)]
     if len(crowded):
         points = _graded(_through(points, crowded[:: -(-len(crowded) // (60 << level))]))
@@ -168,7 +169,7 @@ def _adapted(points: Array, guide: Guide, facts: Facts, link: Link, order: int, 
             points = subdivide(points, 2)
     # A second derivative in a sliver of a cell is all rounding error.
     sliver = 1e-5 * guide.frame[1] if any(bound.order == 2 for bound in facts.derivatives) else 0.0
-    keep = np.diff(points) > sliver + 1e3 * EPS * np.abs(points[1:])
+    keep = gaps_of(points) > sliver + 1e3 * EPS * np.abs(points[1:])
     return np.concatenate(
         [points[:1], points[1:-1][keep[1:] & (points[1:-1] > points[0] + sliver)], points[-1:]]
     )
@@ -204,7 +205,7 @@ def _tail(space: SplineSpace, guide: Guide, facts: Facts, link: Link, side: int,
     length = max(direction * (end - centre), spread)
     # The whole density can dwarf the detail at one of its ends.
     cell = space.mesh.widths[-side]
-    fall = np.diff(guide.tempered(np.array([end, end - direction * cell])))[0]
+    fall = gaps_of(guide.tempered(np.array([end, end - direction * cell])))[0]
     length = min(length, _LONGEST_FALL * cell / max(fall, 1e-9))
     if not link.is_log:
         near, far = guide.tempered(end + direction * length * np.array([0, 0.1]))

@@ -44,20 +44,18 @@ class _Smooth(Univariate):
 
 def log_likelihood(density: Univariate, sample: Sample) -> float:
     """Finite, even where the density vanishes at an observation."""
-    points, counts = _thinned(sample.points, sample.counts)
-    return max(
-        replace(sample, points=points, counts=counts).log_likelihood(density), _LEAST_LOG * sample.size
-    )
+    return max(_thinned(sample).log_likelihood(density), _LEAST_LOG * sample.size)
 
 
-def _thinned(points: Array, counts: Array) -> tuple[Array, Array]:
-    """Sorted points, with runs of neighbours merged at their mean if they are many. The extremes stay."""
+def _thinned(sample: Sample) -> Sample:
+    """The sample, with runs of neighbours merged at their mean if they are many. The extremes stay."""
+    points, counts = sample.points, sample.counts
     if len(points) <= _MOST_POINTS:
-        return points, counts
+        return sample
     starts = np.unique((len(points) * np.sin(np.linspace(0, np.pi / 2, _MOST_POINTS)[:-1]) ** 2).astype(int))
     totals = np.add.reduceat(counts, starts)
     means = np.add.reduceat(counts * points, starts) / totals
-    return np.clip(means, points[0], points[-1]), totals
+    return replace(sample, points=np.clip(means, points[0], points[-1]), counts=totals)
 
 
 def _lopsidedness(sample: Sample, centre: float) -> float:

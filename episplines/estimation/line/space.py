@@ -114,7 +114,7 @@ class LineSpace:
             return lower, upper
         (left, right), mesh = self.basis.tails, self.basis.space.mesh
         lower, upper = lower if left else mesh.lower, upper if right else mesh.upper
-        if self.sample:
+        if self.sample and (lower, upper) != (self.facts.lower[0], self.facts.upper[0]):
             points, spans = self.sample.points, self.sample.intervals
             lost = points[(points < lower) | (points > upper)]
             lost = np.concatenate(
@@ -151,6 +151,11 @@ class LineSpace:
         return self.smooth_grid.points[:, 0]
 
     @cached_property
+    def lead_on_nodes(self) -> Array:
+        """The lead's log density."""
+        return self.lead.tempered(self.nodes, self.basis.landmarks[[0, -1]])
+
+    @cached_property
     def grid(self) -> Grid:
         return self.atoms.grid(self.smooth_grid)
 
@@ -165,16 +170,16 @@ class LineSpace:
         """The problem of meeting `facts`, which may be only some of the space's."""
         elsewhere = off_support(facts, lambda near: outside_support(near, facts, self.edges))
         region = self.atoms.region(self.conditions(facts, aim.scale).build(), self.link, self.basis.size)
-        constant = None if backend.has_extras else np.append(self.basis.constant, np.ones(len(self.atoms)))
+        constant = (
+            None if backend.has_extras else np.concatenate([self.basis.constant, [1.0] * len(self.atoms)])
+        )
         panels = None if self.lattice or self.atoms else self.edges
         problem = Problem.posed(
             self.grid, self.link, aim, facts, region, self.size, constant, elsewhere, panels
         )
-        terms = (
-            *problem.integrals.terms,
-            *self.hazards.terms(facts, self.grid.points[:, 0], self.atoms.padded),
-        )
-        return replace(problem, integrals=replace(problem.integrals, terms=terms))
+        if not (ratios := tuple(self.hazards.terms(facts, self.grid.points[:, 0], self.atoms.padded))):
+            return problem
+        return replace(problem, integrals=replace(problem.integrals, terms=problem.integrals.terms + ratios))
 
     def problem(self, backend: Backend) -> Problem:
         return self.posed(self.aim(self, backend), self.facts, backend)
@@ -188,8 +193,10 @@ class LineSpace:
         def solve(region: Region, first: Array | None) -> Solution:
             return replace(problem, region=region).solve(backend, start if first is None else first)
 
+        if not (unsettled := unsettled_peaks(self.facts)):
+            return problem, problem.solve(backend, start)
         peaks, masses = [], []
-        for peak in unsettled_peaks(self.facts):
+        for peak in unsettled:
             rises = self.conditions(self.facts, problem.scale).rises(*span(peak.region, self.facts))
             if len(rises.places) > 1:
                 peaks.append(Rows(self.atoms.padded(rises.matrix), 0.0, 0.0, peak))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -29,8 +29,8 @@ from episplines.estimation.problem import Aim
 from episplines.estimation.task import Task
 from episplines.feasibility.line.proof import refuse_if_proven
 from episplines.inputs import Array
-from episplines.numerics.quadrature import gauss, subdivide
-from episplines.observations.departure import Departure, find_departure
+from episplines.numerics.vectors import mid_levels
+from episplines.observations.departure import Departure, find_departure, is_plainly_near
 from episplines.observations.reading import Observed
 from episplines.observations.sample import Sample
 from episplines.pilots.line.estimate import Pilot, estimate_pilot
@@ -40,9 +40,6 @@ from episplines.solvers.backends import Backend, DefaultBackend
 from episplines.splines.extremes import LIMITS
 from episplines.splines.links import Link
 from episplines.splines.plane import FIRST_VERSION
-
-_SUSPECT = 5.0
-"""Nats: the edge of the sample's 95% band, and a quarter of what counts as a departure."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +92,11 @@ class LineTask(Task):
         guide = Guide(self.pilot.logpdf, self.pilot.breakpoints, self.pilot.description, (left, right))
         light = [admissible.must_be_light(self.facts, side) for side in (0, 1)]
         if any(light):  # a tail that the facts rule out must not widen the fit
-            reach = self.sample.stand_ins[0][[0, -1]] + np.array([-15, 15]) * guide.frame[1]
-            guide = guide.cut(*np.where(light, reach, [-np.inf, np.inf]))
+            points, (left_reach, right_reach) = (
+                self.sample.stand_ins[0],
+                (15 * guide.frame[1] if side else np.inf for side in light),
+            )
+            guide = guide.cut(points[0] - left_reach, points[-1] + right_reach)
         return self._on_lattice(guide)
 
     def _on_lattice(self, guide: Guide) -> Guide:
@@ -146,12 +146,15 @@ class LineTask(Task):
         score = pilot_log_likelihood(self.pilot, self.atoms, self.sample, self.facts)
         return score, self.pilot.degrees_of_freedom
 
+    def is_plainly_near(self, result: Result) -> bool:
+        if not (self.sample and self.sample.is_exact) or self.observed.lattice or self.facts.atoms:
+            return False
+        field = result.solution.point.field
+        levels = mid_levels(field.mass) / field.total
+        return is_plainly_near(self.sample, lambda x: np.interp(x, field.grid.points[:, 0], levels))
+
     def departure(self, density: Univariate) -> Departure | None:
         assert self.sample
-        if self.sample.is_exact and not (self.observed.lattice or density.atoms):
-            rough = _RoughCdf(density)  # the exact one costs a tenth of a small fit
-            if rough.is_whole and not find_departure(self.sample, cast(Univariate, rough), _SUSPECT):
-                return None
         return find_departure(self.sample, density)
 
     def heights(self, result: Result) -> Array:
@@ -190,22 +193,6 @@ class LineTask(Task):
             "link": self.link.name,
             "spline": ", ".join([f"order {spline.order} on {spline.mesh.cells} cells", *tails]),
         }
-
-
-class _RoughCdf:
-    """A density's cdf, by straight lines across quarters of its cells."""
-
-    def __init__(self, density: Univariate) -> None:
-        self._edges = subdivide(np.unique(density.landmarks()), 4)
-        x, weights = gauss(self._edges, 2)
-        self._below = np.append(0, np.cumsum(weights * density.pdf(x))[1::2])
-        self.is_whole = abs(self._below[-1] - 1) < 1e-3
-
-    def cdf(self, x: Array) -> Array:
-        return np.interp(x, self._edges, self._below / self._below[-1])
-
-    def sf(self, x: Array) -> Array:
-        return 1 - self.cdf(x)
 
 
 def _with_borrowed_scale(sample: Sample, facts: Facts) -> Sample:

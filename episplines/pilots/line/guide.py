@@ -9,6 +9,7 @@ import numpy as np
 
 from episplines.inputs import Array
 from episplines.numerics.quadrature import gauss
+from episplines.numerics.vectors import mid_levels
 from episplines.observations.sample import Sample
 
 
@@ -31,8 +32,15 @@ class Guide:
 
     def quantiles(self, shares: Array) -> Array:
         """Rough quantiles."""
-        x, masses = self.nodes
-        return np.interp(shares, np.cumsum(masses) - masses / 2, x)
+        return np.interp(shares, self._levels, self.nodes[0])
+
+    def cdf(self, x: Array) -> Array:
+        """A rough cdf."""
+        return np.interp(x, self.nodes[0], self._levels)
+
+    @cached_property
+    def _levels(self) -> Array:
+        return mid_levels(self.nodes[1])
 
     @cached_property
     def frame(self) -> tuple[float, float]:
@@ -42,23 +50,20 @@ class Guide:
 
     def position(self, x: Array) -> Array:
         """A coordinate that advances with the probability, and with the log of the distance in the tails."""
-        nodes, masses = self.nodes
         centre, spread = self.frame
-        return np.interp(x, nodes, np.cumsum(masses) - masses / 2 - 0.5) + 0.7 * np.arcsinh(
-            (x - centre) / spread
-        )
+        return self.cdf(x) - 0.5 + 0.7 * np.arcsinh((x - centre) / spread)
 
     def tempered(self, x: Array, within: Any = (-np.inf, np.inf)) -> Array:
         """`logpdf`, kept `within` a mesh that outreaches its own from falling too low for a fact to raise."""
         values = self.logpdf(x)
         if values.min() > self._floor:
             return values
-        excess = np.maximum(self._floor - self.logpdf(np.clip(x, *within)), 0)
+        excess = np.maximum(self._floor - self.logpdf(x.clip(*within)), 0)
         return values + excess - 10 * np.log1p(excess / 10)
 
     def cut(self, lower: float, upper: float) -> "Guide":
         """The guide with its mesh ending within a cell of `lower` and `upper`."""
-        first, last = np.searchsorted(self.breakpoints, [lower, upper])
+        first, last = self.breakpoints.searchsorted([lower, upper])
         kept = self.breakpoints[max(first - 1, 0) : last + 1]
         return self if len(kept) == len(self.breakpoints) else replace(self, breakpoints=kept)
 
