@@ -51,6 +51,7 @@ class _Search:
         is_sparse = backend.name == DefaultBackend.name and not region.cones and _is_sparse(problem, start)
         self.table = Table(problem, region, is_sparse, runs)
         self.point = problem.at(self.table.tied(start))
+        self.table.ease_in(self.point)
         self.multipliers, self.cone_multipliers = np.zeros(len(self.table.lower)), np.empty(0)
         self.level, self.damping = _FIRST_LEVEL, _LEAST_DAMPING
         self.elastic, self.first_objective = False, self.point.objective

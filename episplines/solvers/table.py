@@ -37,6 +37,7 @@ class Table:
         self.elastic = np.isfinite(self.firmness) & ~self.soft
         self.rigid = ~(self.soft | self.elastic)[self.group]
         self.is_rigid = bool(self.rigid.all())
+        self._stiffness: Array | float = 100.0
         self.cones = region.cones
         self.scale = problem.scale
         # A rigid row's size means nothing, and one size for all lets one tolerance serve.
@@ -102,10 +103,15 @@ class Table:
         """`near` for each elastic row, and far less for the firmer ones."""
         return np.where(self.elastic, near / self.firmness**3, 0.0)[self.group]
 
+    def ease_in(self, start: Point) -> None:
+        """Slacken each soft group that is far off at the `start`, or it would wreck the first step."""
+        if self.soft.any():
+            self._stiffness = 100 / (1 + 3 * self.worst(self.misses(self.values(start))))
+
     def prices(self, level: float) -> tuple[Array, Array]:
         """Each group's cost for a miss t, as the factors on t and on t^2 / 2. Both grow with `level`."""
         linear = np.where(self.elastic, level * self.firmness, 0.0)
-        return linear, np.where(self.soft, np.minimum(self.softness, 100 * level), linear)
+        return linear, np.where(self.soft, np.minimum(self.softness, self._stiffness * level), linear)
 
 
 def _runs(problem: Program) -> Array:
