@@ -14,7 +14,7 @@ from flowmaps.targets import Targets
 _LARGEST_RADIUS, _SMALLEST_RADIUS = 0.6, 1e-4
 _DAMPINGS = np.geomspace(1e-9, 1e12, 43)
 _LONGEST_TRIP = 1.0  # the points are drawn afresh after this distance, before their weights grow uneven
-_SHORT_TRIP = 0.02  # after a longer one, a step's share of the noise in Sobol points needs a second look
+_SHORT_TRIP = 0.15  # after a longer one, a step's share of the noise in Sobol points needs a second look
 _SMALL_MISS, _LARGE_MISS = 0.2, 0.5
 _MOST_STEPS, _PATIENCE = 150, 12
 

@@ -1,6 +1,7 @@
 """Alternate measuring on fresh points with C-steps, until a measurement finds nothing left to do."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,17 +9,19 @@ from episplines.constraints.facts import names
 from episplines.errors import SolverError
 from episplines.inputs import Array
 from flowmaps.constraining.descent import Descent, Stalled
-from flowmaps.integration.gauge import Estimate, Nodes
+from flowmaps.integration.gauge import Estimate, Gauge, Nodes
 from flowmaps.integration.integrate import MOST_POINTS, converges, integrate, pilot_nodes
-from flowmaps.integration.sobol import Blocks, sobol_nodes
+from flowmaps.integration.points import Scrambles, widened_normals
+from flowmaps.integration.sobol import largest_part, sobol_nodes, tail_width
 from flowmaps.maps.affine import Affine
-from flowmaps.maps.base import Map
-from flowmaps.maps.flow import Flow
+from flowmaps.maps.base import Map, normal_logpdf
+from flowmaps.maps.flow import Cloud, Flow
 from flowmaps.progress import tick
 from flowmaps.targets import Targets
 
 _ROUGH = 2e-3  # the precision, relative to each statistic's scale, while the density is still travelling
 _MOST_AUDITS = 6
+_WORKING_POINTS = 1 << 13, 1 << 15  # for a few statistics, and for more
 _MARGIN = 5  # standard errors that fit inside a tolerance; one fewer where each costs more Sobol points
 
 
@@ -36,7 +39,7 @@ def project(
     If they fail, `diagnose` has the chance to raise InfeasibleError before a SolverError is raised.
     """
     flow, audits, arrived, is_sampled = start, 0, False, targets.region.dimension > 2
-    nodes = pilot = pilot_nodes(flow, targets, rng)
+    nodes = pilot = _working_nodes(flow, targets, rng)
     give = size / targets.weights * pilot.reading.deviations**2  # so that a weight counts as observations
     descent = Descent(targets, give, np.pad(tilt, (0, len(give) - len(tilt))))
     values, precise = nodes.reading.values, None
@@ -47,9 +50,9 @@ def project(
         wanted = np.maximum(targets.allowances(values, scales), -targets.excess(values)) / (
             _MARGIN - is_sampled
         )
-        carried = precise and _carried_over(*precise, start, descent.maps, targets, rng)
+        carried = precise and _carried_over(*precise, start, descent, wanted, rng)
         if carried and np.all(carried.errors <= 1.25 * wanted):
-            estimate, arrived = carried, True
+            estimate, arrived = replace(carried, nodes=pilot), True
         else:
             estimate = integrate(flow, targets, pilot, wanted if arrived else np.maximum(wanted, rough), rng)
             precise = (estimate, descent.maps) if arrived and is_sampled else None
@@ -59,7 +62,7 @@ def project(
         audits += arrived
         allowed = targets.allowances(estimate.values, estimate.nodes.reading.scales)
         near = np.max([allowed, roughness * estimate.nodes.reading.scales, 3 * estimate.errors], axis=0)
-        goal = allowed / (4 if is_sampled else 20) if arrived else near  # noise is not worth a step
+        goal = allowed / (10 if is_sampled else 20) if arrived else near  # noise is not worth a step
         try:
             if audits > _MOST_AUDITS or (
                 estimate.count >= MOST_POINTS and np.any(estimate.errors > 2 * wanted)
@@ -70,34 +73,45 @@ def project(
             diagnose()
             raise SolverError(_complaint(targets, estimate, doubts)) from None
         flow = start.then(descent.maps)
-        pilot = pilot_nodes(flow, targets, rng)
+        pilot = _working_nodes(flow, targets, rng)
+
+
+def _working_nodes(flow: Flow, targets: Targets, rng: np.random.Generator) -> Nodes:
+    """Points that tell the statistics' scales; above two dimensions, C-steps are taken on them too."""
+    if targets.region.dimension <= 2:
+        return pilot_nodes(flow, targets, rng)
+    return sobol_nodes(
+        flow, targets, min(_WORKING_POINTS[len(targets.statistics) > 3], largest_part(targets)), rng
+    )
 
 
 def _carried_over(
-    estimate: Estimate,
-    old: list[Map],
-    start: Flow,
-    new: list[Map],
-    targets: Targets,
-    rng: np.random.Generator,
+    estimate: Estimate, old: list[Map], start: Flow, descent: Descent, wanted: Array, rng: np.random.Generator
 ) -> Estimate:
-    """A precise estimate under the `old` C-steps, plus the change that fresh points see under the `new`.
+    """A precise estimate under the `old` C-steps, plus the change that fresh points see under the present.
 
     The change is smooth where the statistics are not, so it takes a hundredth of the points.
     """
+    targets, flow = descent.targets, start.then(old)
 
-    def both(count: int) -> tuple[Nodes, Nodes]:
-        before = sobol_nodes(start.then(old), targets, count, rng)
-        return before, Nodes(before.gauge, before.cloud.carried_back(old).carried(new))
+    def change(parts: Array) -> Array:
+        y, masses = widened_normals(np.vstack(parts), tail_width(parts.shape[2]))
+        after = Cloud(y, masses, -normal_logpdf(y)).carried_back(old).carried(descent.maps)
+        x, ratios = targets.pull_back(flow, y).reshape(parts.shape), np.exp(after.logpdf())
+        pairs = np.array([masses, masses * ratios]).reshape(2, len(x), -1).swapaxes(0, 1)
+        gauges = (Gauge(targets, own) for own in x)
+        return np.array(
+            [
+                g.read(new).with_share - g.read(was).with_share
+                for g, (was, new) in zip(gauges, pairs, strict=True)
+            ]
+        )
 
-    def change(count: int) -> Array:
-        before, after = (np.append(nodes.reading.values, nodes.reading.share_kept) for nodes in both(count))
-        return after - before
-
-    changes, nodes = Blocks(change, 2048), both(1 << int(np.log2(len(estimate.nodes.masses))))[1]
+    changes = Scrambles(change, targets.region.dimension, 512, largest_part(targets), rng)
+    changes.refined(np.append(wanted / 3, np.inf), estimate.count // 4)
     values, errors = estimate.values + changes.mean[:-1], np.hypot(estimate.errors, changes.errors[:-1])
     return Estimate(
-        values, errors, estimate.share_kept + changes.mean[-1], nodes, estimate.count + changes.count
+        values, errors, estimate.share_kept + changes.mean[-1], estimate.nodes, estimate.count + changes.count
     )
 
 
@@ -111,11 +125,11 @@ def _may_stretch(flow: Flow, targets: Targets) -> bool:
 
 
 def _doubts(descent: Descent, estimate: Estimate) -> Array:
-    """Each statistic's miss plus two standard errors, as a multiple of what it is allowed."""
+    """Each statistic's miss plus its likely error, as a multiple of what it is allowed."""
     targets, reading = descent.targets, estimate.nodes.reading
     residuals = np.abs(descent.residuals(estimate.values, descent.tilt))
     excess = targets.excess(estimate.values)
-    hard = np.maximum(excess + 2 * estimate.errors, np.minimum(excess, 0) + 3 * estimate.errors)
+    hard = np.maximum(excess + 2.5 * estimate.errors, np.minimum(excess, 0) + 3 * estimate.errors)
     # What is pulled must also rest near its limit, or it has been pulled further than it need be.
     worst = np.maximum(np.where(np.isinf(targets.weights), hard, 0), residuals / 3)
     with np.errstate(over="ignore"):  # a statistic that cannot vary is allowed next to nothing

@@ -43,6 +43,11 @@ class Reading:
     share_kept: float
     dimension: int
 
+    @property
+    def with_share(self) -> Array:
+        """The values, and then the share of the mass outside the holes."""
+        return np.append(self.values, self.share_kept)
+
     @cached_property
     def means(self) -> Array:
         return self.influence @ self.probabilities

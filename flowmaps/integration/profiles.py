@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from episplines.inputs import Array
-from flowmaps.integration.points import sobol_normals
-from flowmaps.integration.sobol import Blocks, frame_along
+from flowmaps.integration.points import Scrambles, one_by_one, sobol_normals, sobol_uniforms, widened_normals
+from flowmaps.integration.sobol import frame_along
 from flowmaps.maps.flow import Flow
 from flowmaps.maps.support import unbounding
 from flowmaps.maps.table import Table, scores_between
@@ -63,22 +63,23 @@ def profile(
     frame = frame_along(y, column(y)[0][:1])
     widths = np.append(_WIDENING, np.full(dimension - 1, 1 + 0.5 / dimension))
 
-    def draw(size: int) -> tuple[Array, Array]:
-        y, masses = sobol_normals(size, widths, rng)
+    def draw(uniforms: Array) -> tuple[Array, Array]:
+        y, masses = widened_normals(uniforms, widths)
         values, factors = column(y @ frame)
         return values.ravel(), np.tile(masses * factors, len(values))
 
-    values, masses = draw(2 * _PILOT_POINTS)
+    values, masses = draw(sobol_uniforms(2 * _PILOT_POINTS, dimension, rng))
     order = np.argsort(values)
     knots = graded(values[order][:-1], scores_between(masses[order]), _REACH, count)
     knots = np.union1d(knots, cuts)
 
-    def shares(size: int) -> Array:
-        values, masses = draw(size)
+    def shares(uniforms: Array) -> Array:
+        values, masses = draw(uniforms)
         within = np.bincount(np.searchsorted(knots, values), masses, len(knots) + 1) / masses.sum()
         return np.append(within, np.cumsum(within))
 
-    found = Blocks(shares, 512).refined(np.repeat([np.inf, wanted], len(knots) + 1), _MOST_POINTS, 1 << 16)
+    found = Scrambles(one_by_one(shares), dimension, 512, 1 << 15, rng)
+    found.refined(np.repeat([np.inf, wanted], len(knots) + 1), _MOST_POINTS)
     return Table.through(0, knots, scores_between(found.mean[: len(knots) + 1]))
 
 

@@ -1,20 +1,23 @@
 """Scrambled Sobol points in the normal's space: rough work in any dimension, and all work above two."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from episplines.inputs import Array
-from flowmaps.integration.components import ByComponents
 from flowmaps.integration.gauge import Estimate, Integrands, Nodes, Reading
-from flowmaps.integration.points import sobol_normals
+from flowmaps.integration.layout import Draw, Layout
+from flowmaps.integration.points import Scrambles, sobol_normals, sobol_uniforms
+from flowmaps.integration.terms import Read, Reweighted, Term, terms_of
 from flowmaps.maps.flow import Flow
-from flowmaps.maps.mixture import Rosenblatt
 
-_LEAST_BLOCKS = 12
-_WORKING_POINTS = 1 << 13
-_MOST_ENTRIES = 1 << 23  # of any table held for one block
+_FIRST_POINTS, _LESSON_POINTS = 1 << 9, 1 << 12
+_LESSON_SHARE = 12  # lessons are given once the points needed are this many times those of one
+_LARGEST_PART, _MOST_ENTRIES = 1 << 14, 1 << 23
+_MOST_CHEAP_POINTS = 1 << 20  # a term that costs less than the whole flow may pass the budget, up to this
+_POINTS_PER_ERROR = 10  # times deviation / error wanted: an event that so many points all miss is negligible
 
 
 def sobol_nodes(
@@ -22,8 +25,19 @@ def sobol_nodes(
 ) -> Nodes:
     """Integration points. Sobol's best coordinates go to the frame's first rows."""
     dimension = integrands.region.dimension
-    y, masses = sobol_normals(count, np.full(dimension, 1 + min(0.4, 1 / dimension)), rng)
+    y, masses = sobol_normals(count, np.full(dimension, tail_width(dimension)), rng)
     return integrands.nodes(flow, y if frame is None else y @ frame, masses)
+
+
+def tail_width(dimension: int) -> float:
+    return 1 + min(0.4, 1 / dimension)
+
+
+def largest_part(integrands: Integrands) -> int:
+    """The most points whose tables may be held at one time."""
+    return 1 << int(
+        np.log2(_MOST_ENTRIES // max(len(integrands.statistics) + 1, integrands.region.flips.size))
+    )
 
 
 def frame_along(y: Array, quantities: Array) -> Array:
@@ -43,31 +57,37 @@ def sensitivities(y: Array, reading: Reading) -> Array:
 def integrate_by_sobol(
     flow: Flow, integrands: Integrands, pilot: Nodes, wanted: Array, budget: int, rng: np.random.Generator
 ) -> Estimate:
-    """Average independent scrambles, larger and then more of them, until the errors are as `wanted`.
+    """Add up the terms, each averaged over independent scrambles until the errors are as `wanted`.
 
     The last entry of `wanted` is for the share of the flow's mass that misses the holes.
     """
-    width = max(len(wanted), pilot.cloud.y.shape[1] * len(integrands.region.flips))
-    largest = 1 << int(np.log2(min(_MOST_ENTRIES // width, budget // _LEAST_BLOCKS)))
-
-    rules: list[Callable[[int], Nodes]] = [
-        partial(sobol_nodes, flow, integrands, rng=rng, frame=frame) for frame in _frames(pilot, wanted)
-    ]
-    if any(isinstance(step, Rosenblatt) for step in flow.maps):
-        by_components = ByComponents(
-            flow, integrands, wanted[:-1] + 1e-6 * pilot.reading.deviations + 1e-100, rng
+    dimension, largest = integrands.region.dimension, min(_LARGEST_PART, largest_part(integrands))
+    terms, deviations = terms_of(flow, integrands, pilot), np.append(pilot.reading.deviations, 0)
+    least = _POINTS_PER_ERROR * np.max(deviations / (wanted + 1e-6 * deviations + 1e-300))
+    even = Layout.even(terms[0][0].mixture.shares, dimension, tail_width(dimension))
+    layouts = (
+        [even.framed(frame) for frame in _frames(pilot, wanted)] if terms[0][0].before is flow else [even]
+    )
+    values, errors, count = np.zeros(len(wanted)), np.zeros(len(wanted)), 0
+    for forms in terms:
+        # A mixture's first term is the cheaper, so it leaves most of the error to the second.
+        left = (
+            np.sqrt(np.maximum(wanted**2 - errors**2, wanted**2 / 2)) if forms is terms[-1] else wanted / 1.7
         )
-        rules = [by_components] if by_components.is_sound else rules
-
-    def read(rule: Callable[[int], Nodes], count: int) -> Array:
-        reading = rule(count).reading
-        return np.append(reading.values, reading.share_kept)
-
-    trials = [(Blocks(partial(read, rule), min(1 << 9, largest)), rule) for rule in rules]
-    blocks, rule = min(trials, key=lambda trial: trial[0].shortfall(wanted))
-    blocks = blocks.refined(wanted, budget, largest)
-    nodes = rule(min(_WORKING_POINTS * (4 if len(wanted) > 4 else 1), largest))
-    return Estimate(blocks.mean[:-1], blocks.errors[:-1], blocks.mean[-1], nodes, blocks.count)
+        trials: list[_Trial] = []
+        for term in forms:
+            if not trials or trials[0].work > 2 * _LESSON_SHARE * _LESSON_POINTS * term.cost:
+                most = max(budget, min(budget * flow.cost // term.cost, _MOST_CHEAP_POINTS))
+                trials.append(_Search(term, left, most, largest, rng).best(layouts, may_turn=not count))
+        best = min(trials, key=lambda trial: trial.work)
+        found = best.found.refined(
+            left, best.search.budget, 0 if isinstance(best.search.term, Reweighted) else least
+        )
+        values, errors, count = values + found.mean, np.hypot(errors, found.errors), count + found.count
+        layouts = [even.framed(best.layout.frames)]
+    # Scrambles can all agree on which side of a flat jump their nearest points lie.
+    errors = np.maximum(errors, 2 * deviations / count)
+    return Estimate(values[:-1], errors[:-1], values[-1], pilot, count)
 
 
 def _frames(pilot: Nodes, wanted: Array) -> list[Array]:
@@ -75,40 +95,69 @@ def _frames(pilot: Nodes, wanted: Array) -> list[Array]:
     deviations = pilot.reading.deviations
     urgency = (deviations / (wanted[:-1] + 1e-6 * deviations + 1e-300)) ** 2
     matrix = np.tensordot(urgency, sensitivities(pilot.cloud.y, pilot.reading), 1)
-    axes = np.eye(len(matrix))[np.argsort(-np.diag(matrix))]
-    return [axes, np.linalg.eigh(matrix)[1].T[::-1]] if len(matrix) > 2 else [axes]
+    return [np.eye(len(matrix))[np.argsort(-np.diag(matrix))], np.linalg.eigh(matrix)[1].T[::-1]]
 
 
-class Blocks:
-    """Independent scrambles of one size, of which only the values that `read(size)` finds are kept."""
-
-    def __init__(self, read: Callable[[int], Array], size: int) -> None:
-        self._read, self.size = read, size
-        self.values = [read(size) for _ in range(_LEAST_BLOCKS)]
-
-    def refined(self, wanted: Array, budget: int, largest: int) -> "Blocks":
-        """Larger blocks and then more of them, until the errors are as `wanted` or the budget is spent."""
-        blocks = self
-        while (shortfall := blocks.shortfall(wanted)) > 1 and blocks.count < budget:
-            if blocks.size < largest and shortfall > 1.7:
-                # The error falls like the count to a power between -1/2 and -1.
-                size = blocks.size << int(np.ceil(1.3 * np.log2(min(shortfall, 1e3))))
-                blocks = Blocks(self._read, min(size, largest))
-            else:
-                blocks.values.append(self._read(blocks.size))
-        return blocks
+class _Trial(NamedTuple):
+    search: "_Search"
+    layout: Layout
+    found: Scrambles
 
     @property
-    def mean(self) -> Array:
-        return np.mean(self.values, axis=0)
+    def needed(self) -> float:
+        """The points that the errors wanted would take at the rate of plain Monte Carlo."""
+        return self.found.count * self.found.shortfall(self.search.wanted) ** 2
 
     @property
-    def count(self) -> int:
-        return self.size * len(self.values)
+    def work(self) -> float:
+        return self.needed * self.search.term.cost
 
-    @property
-    def errors(self) -> Array:
-        return np.std(self.values, axis=0, ddof=1) / np.sqrt(len(self.values))
 
-    def shortfall(self, wanted: Array) -> float:
-        return np.max(self.errors / (wanted + 1e-6 * self.errors + 1e-300))
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """For the layout on which a term reaches the errors `wanted` soonest."""
+
+    term: Term
+    wanted: Array
+    budget: int
+    largest: int
+    rng: np.random.Generator
+
+    def best(self, layouts: list[Layout], may_turn: bool) -> _Trial:
+        """The last layout if it needs few points; else the best after lessons, which turn only the last."""
+        first = self._tried(layouts[-1], _FIRST_POINTS)
+        lessons, errors = min(first.needed, self.budget) / _LESSON_POINTS, first.found.errors
+        if not lessons > _LESSON_SHARE:
+            return first
+        size = min(_LESSON_POINTS * (2 if lessons > _LESSON_SHARE**2 else 1), self.largest)
+        urgency = (errors / (self.wanted + 1e-6 * errors + 1e-300) / first.found.shortfall(self.wanted)) ** 2
+        taught = (self._taught(own, 3 * (may_turn and own is layouts[-1]), urgency, size) for own in layouts)
+        return min(
+            (self._tried(own, _FIRST_POINTS * len(layouts) ** 2) for own in taught), key=lambda t: t.work
+        )
+
+    def _read(self, layout: Layout, draws: list[Draw]) -> Iterator[Read]:
+        u = [layout.placed(draw, self.term.mixture.means, self.term.mixture.factors) for draw in draws]
+        return self.term.read(np.array(u), np.array([draw.masses.ravel() for draw in draws]))
+
+    def _tried(self, layout: Layout, size: int) -> _Trial:
+        def values(parts: Array) -> Array:
+            return np.array(
+                [read.values for read in self._read(layout, [layout.draw(part) for part in parts])]
+            )
+
+        return _Trial(self, layout, Scrambles(values, layout.frames.shape[1], size, self.largest, self.rng))
+
+    def _taught(self, layout: Layout, turns: int, urgency: Array, size: int) -> Layout:
+        """Each lesson turns the frames or cuts the slabs anew, or both, for the most urgent integrands."""
+        for lesson in range(turns + 1):
+            draw = layout.draw(sobol_uniforms(size, layout.frames.shape[1], self.rng))
+            values = next(self._read(layout, [draw])).integrands
+            spreads = np.sqrt(values**2 @ draw.masses.ravel())
+            worst = np.abs(values[urgency.argmax()])
+            values = (values * (urgency / (spreads + 1e-300))[:, None]).reshape(-1, *draw.masses.shape)
+            frames = layout.turned(draw, values) if lesson < turns else layout.frames
+            layout = (layout.focused(draw, values) if lesson or not turns else layout).framed(frames)
+            # Widening tames what grows without bound, and only adds noise to what has a flat top.
+            layout = replace(layout, width=1.0) if np.sum(worst == worst.max()) > 1 else layout
+        return layout

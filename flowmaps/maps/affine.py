@@ -16,7 +16,7 @@ class Affine(Map):
     matrix: Array
 
     def forward(self, x: Array) -> tuple[Array, Array]:
-        return (x - self.centre) @ self.matrix, np.full(len(x), np.linalg.slogdet(self.matrix)[1])
+        return (self.matrix.T @ (x - self.centre).T).T, np.full(len(x), np.linalg.slogdet(self.matrix)[1])
 
     def inverse(self, y: Array) -> Array:
-        return y @ np.linalg.inv(self.matrix) + self.centre
+        return (np.linalg.inv(self.matrix).T @ y.T).T + self.centre

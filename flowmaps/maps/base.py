@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from episplines.inputs import Array
 
 _MOST_ITERATIONS = 200
-_NEWTON_TOLERANCE = 1e-6  # the error after a Newton step is about the square of its length
+_LAST_STEP = 1e-4  # the error after it is about the cube of its length; by Newton's method, the square
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def squared_norms(y: Array) -> Array:
 
 
 def with_column(points: Array, axis: Array, column: Array) -> Array:
-    points = points.copy()
+    points = points.copy(order="K")
     points[:, int(axis)] = column
     return points
 
@@ -74,16 +74,17 @@ def normal_logpdf(y: Array) -> Array:
 
 
 def solve_increasing(
-    function: Callable[[Array, Array], tuple[Array, Array]],
+    function: Callable[[Array, Array], tuple[Array, Array, Array | None]],
     target: Array,
     start: Array,
     lower: Array,
     upper: Array,
 ) -> Array:
-    """Solve many increasing equations at once, by Newton steps kept inside a shrinking bracket.
+    """Solve many increasing equations at once, by Halley's steps kept inside a shrinking bracket.
 
-    `function(x, rows)` gives the values and slopes of equations `rows` at `x`. SciPy's bracketing
-    solver takes no slopes, and needs several times the evaluations on maps so near the identity.
+    `function(x, rows)` gives the values, slopes and second derivatives of equations `rows` at `x`; without
+    the last, the steps are Newton's. SciPy's bracketing solver takes no slopes, and needs several times
+    the evaluations on maps so near the identity.
     """
     roots = np.array(start)
     rows = np.flatnonzero(np.isfinite(start))
@@ -92,20 +93,24 @@ def solve_increasing(
     for _ in range(_MOST_ITERATIONS):
         if not len(rows):
             break
-        value, slope = function(x, rows)
-        excess = value - target
-        lower, upper = np.where(excess < 0, x, lower), np.where(excess > 0, x, upper)
+        value, slope, bend = function(x, rows)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            newton = x - excess / slope
-        step = np.abs(newton - x)
-        done = step <= _NEWTON_TOLERANCE + 1e-15 * np.abs(x)
-        trusted = done | ((newton >= lower) & (newton <= upper) & (step < 0.7 * last_step))
-        moved = np.where(trusted, newton, 0.5 * (lower + upper))
-        x, last_step = moved, np.abs(moved - x)
-        roots[rows] = x
-        going = np.flatnonzero(~done & (last_step > 0))
+            step = (target - value) / slope
+            if bend is not None:
+                step /= np.clip(1 + step * bend / (2 * slope), 0.5, 2)
+        roots[rows] = x + step
+        allowed = (_LAST_STEP ** (1.5 if bend is None else 1)) / np.maximum(slope, 1) + 1e-15 * np.abs(x)
+        going = np.flatnonzero(~(np.abs(step) <= allowed))
         if len(going) < len(rows):
+            rows, x, lower, upper, target, last_step, value, step = (
+                part[going] for part in (rows, x, lower, upper, target, last_step, value, step)
+            )
+        lower, upper, moved = np.where(value < target, x, lower), np.where(value > target, x, upper), x + step
+        wild = np.flatnonzero(~((moved >= lower) & (moved <= upper) & (np.abs(step) < 0.7 * last_step)))
+        roots[rows[wild]] = moved[wild] = (lower[wild] + upper[wild]) / 2
+        x, last_step = moved, np.abs(moved - x)
+        if not last_step.all():  # a bracket has closed
             rows, x, lower, upper, target, last_step = (
-                values[going] for values in (rows, x, lower, upper, target, last_step)
+                part[last_step > 0] for part in (rows, x, lower, upper, target, last_step)
             )
     return roots

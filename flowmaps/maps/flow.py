@@ -16,7 +16,10 @@ _CHUNK = 8192  # points at a time: few enough that each map's temporaries stay i
 
 @dataclass(frozen=True, eq=False)
 class Flow:
-    """Maps applied in order, from the data's space to the standard normal."""
+    """Maps applied in order, from the data's space to the standard normal.
+
+    Points are stored column by column, since NumPy is slow along a short axis.
+    """
 
     maps: tuple[Map, ...] = ()
 
@@ -39,7 +42,7 @@ class Flow:
         return Flow(tuple(replace(step, axis=np.zeros(())) for step in head if step.axis == axis))
 
     def forward(self, x: Array) -> tuple[Array, Array]:
-        y, log_jacobian = np.array(x, dtype=float), np.zeros(len(x))
+        y, log_jacobian = np.array(x, dtype=float, order="F"), np.zeros(len(x))
         for chunk in _chunks(len(x)):
             part = y[chunk]
             for step in self.maps:
@@ -49,7 +52,7 @@ class Flow:
         return y, log_jacobian
 
     def inverse(self, y: Array) -> Array:
-        x = np.array(y, dtype=float)
+        x = np.array(y, dtype=float, order="F")
         for chunk in _chunks(len(y)):
             part = x[chunk]
             for step in reversed(self.maps):

@@ -39,9 +39,9 @@ class Radial(Map):
     def inverse(self, y: Array) -> Array:
         offset, target = self._polar(y)
 
-        def expanded(r: Array, _: Array) -> tuple[Array, Array]:
+        def expanded(r: Array, _: Array) -> tuple[Array, Array, None]:
             f, slope = self.profile(r)
-            return r * (1 + self.strength * f), 1 + self.strength * slope
+            return r * (1 + self.strength * f), 1 + self.strength * slope, None
 
         start = target / (1 + self.strength * self.profile(target)[0])
         most = np.abs(self.strength) * self.reach

@@ -12,6 +12,7 @@ from episplines.inputs import Array
 from flowmaps.maps.base import Map, solve_increasing
 
 REACH = 5.0  # coefficients sit evenly on [-REACH, REACH]; beyond, the end ones repeat
+_TABLE_SIZE, _FINER = 1 << 12, 2  # of the table that starts an inverse, and its rows for each cell across
 
 # Row p holds the coefficients of t^p in the four uniform cubic B-splines that cover a cell.
 _POWERS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
@@ -47,23 +48,49 @@ class SplineLayer(Map):
 
     def push(self, u: Array, v: Array) -> tuple[Array, Array]:
         """D and dD/du."""
-        return self._push(u, *_locate(v, self.coefficients.shape[1]))
+        return self._push(u, *_locate(v, self.coefficients.shape[1]))[:2]
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         push, slope = self.push(x @ self.along, x @ self.across)
-        return x + push[:, None] * self.along, np.log1p(slope)
+        return x + np.outer(self.along, push).T, np.log1p(slope)
 
     def inverse(self, y: Array) -> Array:
         target = y @ self.along
         column, s = _locate(y @ self.across, self.coefficients.shape[1])
 
-        def pushed(u: Array, rows: Array) -> tuple[Array, Array]:
-            push, slope = self._push(u, column[rows], s[rows])
-            return u + push, 1 + slope
+        def pushed(u: Array, rows: Array) -> tuple[Array, Array, Array]:
+            push, slope, bend = self._push(u, column[rows], s[rows])
+            return u + push, 1 + slope, bend
 
         lower, upper = target - self.coefficients.max(), target - self.coefficients.min()
-        u = solve_increasing(pushed, target, np.clip(target, lower, upper), lower, upper)
-        return y + (u - target)[:, None] * self.along
+        u = solve_increasing(pushed, target, target - self._rough_push(target, column + s), lower, upper)
+        return y + np.outer(self.along, u - target).T
+
+    def _rough_push(self, target: Array, across: Array) -> Array:
+        """Nearly the push that ends at each target, interpolated linearly. `across` counts cells."""
+        first, step, table = self._pushes_by_target
+        row, t = _split((target - first) / step, table.shape[1] - 2)
+        if len(table) > 1:
+            column, s = _split(across * _FINER, len(table) - 2)
+            row += column * table.shape[1]
+        low, high = table.take(row), table.take(row + 1)
+        if len(table) > 1:
+            low += s * (table.take(row + table.shape[1]) - low)
+            high += s * (table.take(row + table.shape[1] + 1) - high)
+        return low + t * (high - low)
+
+    @cached_property
+    def _pushes_by_target(self) -> tuple[float, float, Array]:
+        """The first of some even targets, their step, and the pushes that end there: (across, target)."""
+        rows, columns = self.coefficients.shape
+        across = np.arange((columns + 1) * _FINER + 1 if columns > 1 else 1) / _FINER
+        u = np.linspace(-1, 1, max(_TABLE_SIZE // len(across), rows)) * (REACH + 2 * spacing(rows))
+        pushes = self._push(np.tile(u, len(across)), *_split(np.repeat(across, len(u)), columns))[0]
+        pushes = pushes.reshape(len(across), -1)
+        targets, step = np.linspace(
+            u[0] + pushes[:, 0].min(), u[-1] + pushes[:, -1].max(), len(u), retstep=True
+        )
+        return targets[0], step, np.array([np.interp(targets, u + own, own) for own in pushes])
 
     @cached_property
     def _polynomials(self) -> Array:
@@ -72,16 +99,24 @@ class SplineLayer(Map):
         table = (_POWERS @ cells @ _POWERS.T).reshape(-1, 4, 4).T
         return np.ascontiguousarray(table if self.coefficients.shape[1] > 1 else table[:1])
 
-    def _push(self, u: Array, column: Array, s: Array) -> tuple[Array, Array]:
+    def _push(self, u: Array, column: Array, s: Array) -> tuple[Array, Array, Array]:
         rows, columns = self.coefficients.shape
         row, t = _locate(u, rows)
         cell = row * (columns + 1) + column
-        c = self._polynomials[-1].take(cell, axis=1)
+        c = self._polynomials[-1].take(cell, axis=1, mode="clip")
         for lower_power in self._polynomials[-2::-1]:
             c *= s
-            c += lower_power.take(cell, axis=1)
-        push = c[0] + t * (c[1] + t * (c[2] + t * c[3]))
-        return push, (c[1] + t * (2 * c[2] + 3 * t * c[3])) / spacing(rows)
+            c += lower_power.take(cell, axis=1, mode="clip")
+        # Horner's scheme, repeated for the derivatives.
+        cubic = t * c[3]
+        square = c[2] + cubic
+        linear = c[1] + t * square
+        square += cubic
+        return (
+            c[0] + t * linear,
+            (linear + t * square) / spacing(rows),
+            (square + cubic) * (2 / spacing(rows) ** 2),
+        )
 
 
 def spacing(count: int) -> float:
@@ -129,6 +164,10 @@ def normal_grams(count: int) -> tuple[Array, Array]:
 
 def _locate(u: Array, count: int) -> tuple[Array, Array]:
     """The cell of each u, from 0 to `count`, and how far through it u lies."""
-    position = np.fmin(np.fmax((u + REACH) / spacing(count) + 1, 0), count + 1)
-    cell = np.minimum(position.astype(np.intp), count)
+    return _split(u / spacing(count) + (REACH / spacing(count) + 1), count)
+
+
+def _split(position: Array, last: int) -> tuple[Array, Array]:
+    position = np.fmin(np.fmax(position, 0), last + 1)
+    cell = np.minimum(position.astype(np.intp), last)
     return cell, position - cell

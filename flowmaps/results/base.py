@@ -129,7 +129,7 @@ class FittedFlow(Density):
     @job()
     def _measure(self, constraints: list[Any]) -> tuple[Array, Array]:
         """The quantities that the constraints speak of, and their errors; on the same points every time."""
-        statistics = Facts.declared(constraints, self.dimension).statistics
+        statistics = [one for each in constraints for one in Facts.declared(each, self.dimension).statistics]
         rng = np.random.default_rng(0)
         with np.errstate(all="ignore"):
             pilot_nodes(self.flow, Integrands(statistics, self.region), rng).gauge.check_defined()

@@ -10,9 +10,8 @@ from episplines.errors import InputError, SolverError
 from episplines.inputs import Array
 from episplines.numerics.quadrature import gauss
 from flowmaps.columns.copula import rank_scores
-from flowmaps.integration.points import sobol_normals
+from flowmaps.integration.points import Scrambles, one_by_one, sobol_normals, sobol_uniforms, widened_normals
 from flowmaps.integration.profiles import FINE, graded, line_head, profile
-from flowmaps.integration.sobol import Blocks
 from flowmaps.likelihood.scaling import whitening
 from flowmaps.likelihood.selection import fit_likelihood
 from flowmaps.maps.flow import Cloud, Flow
@@ -147,21 +146,20 @@ class Slice:
     @job()
     def expected(self, functions: Callable[[Array], Array]) -> tuple[Array, Array]:
         """The expectations of functions with values (k, m), and their standard errors."""
-        rng = np.random.default_rng(0)
+        rng, size = np.random.default_rng(0), len(self._free)
 
-        def table(count: int) -> tuple[Array, Array]:
-            y, masses = sobol_normals(count, np.full(len(self._free), 1 + 0.3 / len(self._free)), rng)
+        def table(uniforms: Array) -> tuple[Array, Array]:
+            y, masses = widened_normals(uniforms, 1 + 0.3 / size)
             latent, factors = self._pulled(y)
             return functions(self._values(latent[factors > 0])), _shares(
                 np.log((masses * factors)[factors > 0])
             )
 
-        values, shares = table(_ROUND_POINTS)
+        values, shares = table(sobol_uniforms(_ROUND_POINTS, size, rng))
         deviations = np.sqrt((values - (values @ shares)[:, None]) ** 2 @ shares)
         wanted = np.maximum(_PRECISION * deviations, 64 * np.spacing(np.abs(values @ shares)))
-        found = Blocks(lambda count: np.matmul(*table(count)), _ROUND_POINTS).refined(
-            wanted, _MOST_POINTS, 1 << 15
-        )
+        found = Scrambles(one_by_one(lambda part: np.matmul(*table(part))), size, _ROUND_POINTS, 1 << 15, rng)
+        found.refined(wanted, _MOST_POINTS)
         return found.mean, found.errors
 
     def line(self, axis: int) -> Flow:

@@ -9,6 +9,7 @@ import episplines as es
 import flowmaps
 from flowmaps.maps.flow import Flow
 from flowmaps.maps.mixture import Rosenblatt
+from flowmaps.maps.spline import SplineLayer
 from flowmaps.problem import History
 from flowmaps.region import Region
 
@@ -107,3 +108,23 @@ def test_in_the_plane_they_multiply_to_the_joint_density():
 def test_bad_questions_are_named(axis, value, message):
     with pytest.raises(es.InputError, match=message):
         exact("normal").conditional(axis, value)
+
+
+@pytest.mark.parametrize("push", [0.0, 0.1, 1.0])
+def test_probabilities_match_closed_forms_within_their_errors(push):
+    """A layer after the mixture's map bends the first column alone, so its cdf is still known."""
+    density, first = exact("mixture"), np.eye(5)[0]
+    layer = SplineLayer(first, 0 * first, push * np.sin(np.linspace(-4, 4, 41))[:, None])
+    density.flow = density.flow.then([layer])
+    for level in (-1.0, 1.5, 4.5):
+        score = stats.norm.ppf(0.6 * stats.norm.cdf(level) + 0.4 * stats.norm.cdf(level - 3))
+        truth = stats.norm.cdf(layer.forward(score * first[None])[0][0, 0])
+        value, error = density.estimate(lambda x, level=level: x[:, 0] < level)
+        assert abs(value - truth) < 4 * error < 1e-3 * np.sqrt(truth * (1 - truth))
+
+
+def test_a_slanted_probability_matches_its_closed_form():
+    shares, means = MIXTURES["mixture"]
+    truth = shares @ stats.norm.sf(16, np.sum(means, axis=1), np.sqrt(COVARIANCE.sum()))
+    value, error = exact("mixture").estimate(lambda x: x.sum(axis=1) > 16)
+    assert abs(value - truth) < 4 * error < 1e-3 * np.sqrt(truth)
