@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from episplines.constraints import Facts, records
+from episplines.constraints.tuning import Tunable
 from episplines.densities.audit import Audit, audit
 from episplines.densities.plane.density import PlaneDensity
 from episplines.densities.plane.survey import panels_for, survey_plane
@@ -22,6 +23,7 @@ from episplines.inputs import Array
 from episplines.modelling.cells import Cells
 from episplines.modelling.pointwise import Pointwise
 from episplines.numerics.matrices import diagonal
+from episplines.numerics.quadrature import gauss
 from episplines.solvers.backends import Backend, DefaultBackend
 from episplines.solvers.problem import Solution
 from episplines.splines.blocks import Bounds
@@ -92,6 +94,23 @@ class _Projection:
 
     def restarted(self) -> None:
         return None
+
+
+def within_reach(cells: Cells, facts: Facts) -> Facts:
+    """The facts, with the support ended where a floor on the hazard leaves less mass than solvers resolve.
+
+    Beyond that every row would hold with no room and no price, on which interior-point methods stall.
+    """
+    for curve in facts.curves:
+        if curve.of == "hazard" and curve.is_floor and not isinstance(curve.level, Tunable):
+            ends = cells.given.lines[0].landmarks
+            x, weights = gauss(ends, _NODES)
+            covered = (x >= max(curve.region.lower[0], facts.lower[0])) & (x <= curve.region.upper[0])
+            floors = np.zeros(len(x))
+            floors[covered] = np.fmax(curve.height(x[covered, None]), 0)
+            is_spent = np.cumsum(weights * floors)[_NODES - 1 :: _NODES] > -np.log(_UNRESOLVED)
+            facts = replace(facts, upper=np.minimum(facts.upper, ends[1:][is_spent].min(initial=np.inf)))
+    return facts
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a divergence may be infinite before the move

@@ -27,7 +27,7 @@ from episplines.modelling.likelihood import log_likelihood
 from episplines.modelling.limits import Limit, Pulls, Unknown, as_limits, multipliers, penalties, pointwise
 from episplines.modelling.pointwise import Pointwise
 from episplines.modelling.refusals import refuse_what_is_not_convex
-from episplines.modelling.settling import NO_BANDS, settled
+from episplines.modelling.settling import NO_BANDS, settled, within_reach
 from episplines.observations.reading import read_observations
 from episplines.observations.rows import read_values
 from episplines.splines.blocks import Bounds
@@ -210,12 +210,13 @@ class DensityVariable(EpiSpline):
             [fact for fact in _records(stated) if fact.weight is not None],
             because="a soft fact belongs in the objective; give it to penalty()",
         )
-        ties = self._unknown.independent(Pointwise(cells, stated).ties())
+        reached = within_reach(cells, stated)
+        ties = self._unknown.independent(Pointwise(cells, reached).ties())
         bounds = [
             Bounds(ties, 0.0, 0.0),
             *([] if self._root.is_nonneg() else [Bounds(self._domain.lift, 0, np.inf)]),
         ]
-        limits = [*self._limits(stated), *as_limits(Condition(None, bounds), self._unknown)]
+        limits = [*self._limits(reached), *as_limits(Condition(None, bounds), self._unknown)]
         constraints = [limit.constraint() for limit in limits]
         witness = self._witness(
             stated, lambda: multipliers(limits, lambda: [item.dual_value for item in constraints])
