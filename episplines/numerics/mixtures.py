@@ -7,18 +7,20 @@ step of EM one matrix product.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Self
+from functools import cache, cached_property, reduce
+from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import gammaln
 
 from episplines.inputs import Array
 
 NORMAL = 1e6
 """The degrees of freedom that stand for a normal."""
 _MEAN_PRIOR, _SHARE_PRIOR = 0.02, 1.5
+_CHUNK = 40_000
+"""How many shares are worked out at a time, so that they stay in the processor's cache."""
 
 
 @cache
@@ -37,18 +39,20 @@ def monomials(z: Array) -> Array:
     return factors[first] * factors[second]
 
 
-def _dimension(features: Array) -> int:
-    return int(np.sqrt(2 * features.shape[-2])) - 1
+def _sums(weighted: Array, shares: Array, pulls: Array) -> Array:
+    """The sum of the points' `shares` in each component, and those of their monomials times their `pulls`."""
+    sums = pulls.astype(float, copy=False) @ weighted
+    return np.concatenate([sums[..., :1] if pulls is shares else shares @ weighted[..., :1], sums], axis=-1)
 
 
 def log_sum(terms: Array, axis: int = 0) -> Array:
     """log(sum(exp(terms))) along an axis, at a fifth of the cost of SciPy's general one."""
     top = terms.max(axis=axis, keepdims=True)
-    return top.squeeze(axis) + np.log(np.exp(terms - top).sum(axis=axis))
+    return top.squeeze(axis) + np.log(np.exp(np.maximum(terms - top, -60)).sum(axis=axis))
 
 
 @dataclass(frozen=True)
-class Mixtures:
+class Mixtures(ABC):
     """A batch of posteriors. Arrays are (mixture, component, ...), and `scatters` are (d, d) matrices.
 
     A row of `kinds` holds how many observations the shared covariance is worth, the components' degrees of
@@ -59,32 +63,37 @@ class Mixtures:
     counts: Array
     means: Array
     scatters: Array
+    precision: ClassVar[type] = np.float64
+    """That of the arrays which have an entry for each point and each component."""
 
     @classmethod
-    def fitted(cls, kinds: Array, features: Array, counts: Array, shares: Array, pulls: Array) -> Self:
-        """The posterior, given each point's `shares` in the components and its `pulls` on them."""
-        dimension = _dimension(features)
-        totals, sums = (
-            shares @ counts,
-            ((pulls * counts) @ features.swapaxes(-1, -2))[..., _pairs(dimension)[2]],
-        )
+    def fitted(cls, kinds: Array, sums: Array) -> Self:
+        """The posterior, given each component's count and then its sums of the monomials: see `_sums`."""
+        dimension = int(np.sqrt(2 * sums.shape[-1] - 2)) - 1
+        totals, sums, identity = sums[..., 0], sums[..., 1 + _pairs(dimension)[2]], np.eye(dimension)
         means = sums[..., 0, 1:] / (sums[..., 0, :1] + _MEAN_PRIOR)
         scatters = sums[..., 1:, 1:] - means[..., None] * sums[..., :1, 1:]
-        scatters *= 1 + 1e-13 * np.eye(dimension)  # rounding must not leave one singular
+        scatters *= 1 + 1e-13 * identity  # rounding must not leave one singular
         # Pooling in the geometric mean's scale keeps one wide component from swelling the narrow ones.
-        own = scatters + np.eye(dimension) * 0.5 / shares.shape[1]
-        own /= (np.maximum(totals - 1, 0) + 0.5)[..., None, None]
+        own = scatters + identity * (0.5 / totals.shape[1])
+        own /= np.maximum(totals - 0.5, 0.5)[..., None, None]
         logs, votes = np.linalg.slogdet(own)[1] / dimension, totals / totals.sum(axis=1, keepdims=True)
-        factors = votes * np.exp(np.sum(votes * logs, axis=1, keepdims=True) - logs)
-        pooled = np.sum(factors[..., None, None] * own, axis=1, keepdims=True)
-        return cls(kinds, totals, means, scatters + kinds[:, :1, None, None] * pooled)
+        factors = votes * np.exp((votes * logs).sum(axis=1, keepdims=True) - logs)
+        pooled = np.einsum("mk,mkij->mij", factors * kinds[:, :1], own)
+        return cls(kinds, totals, means, scatters + pooled[:, None])
 
     @classmethod
     def settled(cls, kinds: Array, features: Array, counts: Array, shares: Array, sweeps: int) -> Self:
         """The batch after some `sweeps` of EM from the points' `shares`, (mixture, component, point)."""
-        batch = cls.fitted(kinds, features, counts, shares, shares)
+        weighted = (features * counts).swapaxes(-1, -2)
+        batch, size = cls.fitted(kinds, _sums(weighted, shares, shares)), _CHUNK // shares[..., 0].size + 64
+        chunks = [
+            (features[..., k : k + size], weighted[..., k : k + size, :]) for k in range(0, len(counts), size)
+        ]
         for _ in range(sweeps):
-            batch = cls.fitted(kinds, features, counts, *batch.assign(features))
+            batch = cls.fitted(
+                kinds, reduce(np.add, (_sums(own, *batch.assign(some)) for some, own in chunks))
+            )
         return batch
 
     def __getitem__(self, rows: Array | list[int]) -> Self:
@@ -95,30 +104,32 @@ class Mixtures:
         """Those of the scatters."""
         return np.linalg.slogdet(self.scatters)[1]
 
+    @cached_property
+    def _forms(self) -> Array:
+        first, second, _ = _pairs(self.means.shape[-1])
+        inverse = np.linalg.inv(self.scatters)
+        form = np.empty((*self.counts.shape, first[-1] + 1, first[-1] + 1))
+        form[..., 1:, 1:], form[..., 0, 1:] = inverse, -np.einsum("mkij,mkj->mki", inverse, self.means)
+        form[..., 0, 0] = -np.einsum("mki,mki->mk", form[..., 0, 1:], self.means)
+        return form[..., first, second] * (1 + (first < second))
+
     def distances(self, features: Array) -> Array:
         """Each point's squared distance from each mean, in the metric of the scatter."""
-        first, second, _ = _pairs(self.means.shape[-1])
-        centring = np.zeros((*self.means.shape, self.means.shape[-1] + 1))
-        centring[..., 0], centring[..., 1:] = -self.means, np.eye(self.means.shape[-1])
-        form = centring.swapaxes(-1, -2) @ np.linalg.solve(self.scatters, centring)
-        return np.maximum((form[..., first, second] * (1 + (first < second))) @ features, 0)
+        distances = (self._forms @ features).astype(self.precision, copy=False)
+        return np.abs(distances, out=distances)
 
     def student(self, less: Array | float = 0.0) -> tuple[Array, Array, Array]:
         """Each predictive's share, degrees of freedom and factor on the scatter, with `less` fewer points."""
-        worth, freedom, widening = self.kinds.T[..., None, None]
-        counts = np.maximum(self.counts[..., None] - less, 0)
-        known = counts + worth - 1
-        shares = (counts + _SHARE_PRIOR) / np.sum(counts + _SHARE_PRIOR, axis=1, keepdims=True)
+        precision = np.result_type(less)
+        worth, freedom, widening = self.kinds.T[..., None, None].astype(precision)
+        counts = np.abs(self.counts[..., None].astype(precision) - less)
+        known, shares = counts + (worth - 1), counts + _SHARE_PRIOR
+        shares /= shares.sum(axis=1, keepdims=True)
         return shares, 1 / (1 / known + 1 / freedom), (1 + widening / (counts + 0.2)) / known
 
+    @abstractmethod
     def log_terms(self, distances: Array, less: Array | float = 0.0) -> Array:
         """The log of each component's part of the predictive density."""
-        (shares, freedom, factors), half = self.student(less), self.means.shape[-1] / 2
-        heights = np.log(shares) - self.log_determinants[..., None] / 2
-        heights += (
-            gammaln(freedom / 2 + half) - gammaln(freedom / 2) - half * np.log(np.pi * freedom * factors)
-        )
-        return heights - (freedom / 2 + half) * np.log1p(distances * (1 / factors / freedom))
 
     def logpdf(self, features: Array) -> Array:
         """The log of the predictive density: (mixture, point)."""
@@ -126,9 +137,12 @@ class Mixtures:
 
     def assign(self, features: Array) -> tuple[Array, Array]:
         """The points' shares in the components, and their pulls, which fade far out in a Student t."""
-        distances = self.distances(features)
+        return self._assign(self.distances(features))
+
+    def _assign(self, distances: Array) -> tuple[Array, Array]:
         terms = self.log_terms(distances)
-        shares = np.exp(terms - terms.max(axis=1, keepdims=True))
+        terms -= terms.max(axis=1, keepdims=True)
+        shares = np.exp(terms, out=terms)
         shares /= shares.sum(axis=1, keepdims=True)
         if self.kinds[:, 1].min() == NORMAL:
             return shares, shares
@@ -137,8 +151,10 @@ class Mixtures:
 
     def held_out(self, features: Array, own: Array) -> Array:
         """Each point's log density once the count `own` is taken out of the components: (mixture, point)."""
-        (shares, pulls), distances = self.assign(features), self.distances(features)
-        counts = self.counts[..., None] + _MEAN_PRIOR
-        recoil = counts / np.maximum(counts - own * shares, _MEAN_PRIOR)
-        kept = np.maximum(1 - own * pulls * recoil * distances, 1e-3)
-        return log_sum(self.log_terms(recoil**2 * distances / kept, own * shares) - np.log(kept) / 2, 1)
+        distances = self.distances(features)
+        (shares, pulls), own = self._assign(distances), own.astype(distances.dtype)
+        counts, taken = (self.counts[..., None] + _MEAN_PRIOR).astype(own.dtype), own * shares
+        recoil = counts / np.maximum(counts - taken, _MEAN_PRIOR)
+        distances *= recoil
+        kept = np.maximum(1 - own * pulls * distances, 1e-3)
+        return log_sum(self.log_terms(recoil * distances / kept, taken) - np.log(kept) / 2, 1)

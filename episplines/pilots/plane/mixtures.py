@@ -5,7 +5,7 @@ moves continuously with the data. The starts are their own mirror images.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.special import gammaincinv
@@ -26,6 +26,38 @@ _STRATA = np.array([0, 0.02, 0.15, 0.55, 1])
 """A Student t is a normal of random precision, which is cut at these of its quantiles."""
 
 
+class _Students(Mixtures):
+    """Each component predicts as a Student t of the plane."""
+
+    precision = np.float32  # plenty for a share or a score, and logarithms are four times as quick
+
+    def log_terms(self, distances: Array, less: Array | float = 0.0) -> Array:
+        heights, powers, widths = self._shapes_without(less) if np.ndim(less) else self._shapes
+        terms = _log1p(distances / widths)
+        terms *= powers
+        terms += heights
+        return terms
+
+    @cached_property
+    def _shapes(self) -> list[Array]:
+        return self._shapes_without(0.0)
+
+    def _shapes_without(self, less: Array | float) -> list[Array]:
+        shares, freedom, factors = self.student(less)
+        volumes = (np.log(2 * np.pi) + self.log_determinants[..., None] / 2).astype(shares.dtype)
+        parts = np.log(shares / factors) - volumes, -1 - freedom / 2, freedom * factors
+        return [part.astype(self.precision, copy=False) for part in parts]
+
+
+def _log1p(x: Array) -> Array:
+    """log(1 + x), which overwrites x. NumPy's own is slow, so this mends the rounding of the sum."""
+    total = x + 1
+    x -= total - 1
+    x /= total
+    x += np.log(total, out=total)
+    return x
+
+
 def mixture_candidates(bulk: Bulk, views: Sequence[View], shapes: Shapes) -> Iterator[Candidate]:
     """The single components, then the mixtures of each size."""
     seen = [view.warp(bulk.points) for view in views]
@@ -36,7 +68,7 @@ def mixture_candidates(bulk: Bulk, views: Sequence[View], shapes: Shapes) -> Ite
         """Every view's mixtures as one batch. `starts` are shares: (view, start, component, point)."""
         rows = np.arange(len(views)).repeat(len(kinds))
         points, shares = features[rows], np.concatenate(starts)
-        batch = Mixtures.settled(np.tile(kinds, (len(views), 1)), points, bulk.counts, shares, sweeps)
+        batch = _Students.settled(np.tile(kinds, (len(views), 1)), points, bulk.counts, shares, sweeps)
         fitted = batch.logpdf(points) @ bulk.counts
         optimism = fitted - batch.held_out(points, bulk.own) @ bulk.counts
         weights, means, covariances = _as_normals(batch)
@@ -75,7 +107,7 @@ def _starts(z: Array, grid: tuple[int, int]) -> Array:
     gaps = np.abs(near - centres[..., None]) ** 2 / np.abs(centres[:, :1] - centres[:, 1:2])[..., None]
     if grid == (2, 1):  # a core and its rim
         gaps = np.concatenate([gaps, [[np.abs(near), 1 + 0 * near.real]]])
-    shares = np.exp(-6 * (gaps - gaps.min(axis=1, keepdims=True)))
+    shares = np.exp(-6 * (gaps - gaps.min(axis=1, keepdims=True)), dtype=np.float32)
     return shares / shares.sum(axis=1, keepdims=True)
 
 

@@ -50,16 +50,16 @@ class Normals:
         return np.column_stack([height, a * u - c * slope * level, c * level, square, c * slope, -c / 2])
 
     def logpdf(self, x: Array) -> Array:
-        """The log density at (m, 2) points, to the seven digits that a pilot can use."""
+        """The log density at (m, 2) points, to the six digits that a pilot can use."""
 
         def log_sum(z: Array) -> Array:
-            terms = self._terms @ monomials(np.clip(z, -1e100, 1e100))
+            terms = (self._terms @ monomials(np.clip(z, -1e12, 1e12))).astype(np.float32)
             top = terms.max(axis=0)
             terms -= top
-            return top + np.log(np.exp(terms.clip(-60, None, out=terms), dtype=np.float32).sum(axis=0))
+            return top.astype(float) + np.log(np.exp(terms, out=terms).sum(axis=0))
 
         z, log_stretch = self.view.warp(x)
-        return in_chunks(log_sum, z, 30_000 // len(self.weights) + 1) + log_stretch
+        return in_chunks(log_sum, z, 60_000 // len(self.weights) + 1) + log_stretch
 
     def _strips(self) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For each box: nodes of the first x and their probabilities, (k, nodes); the second t's mean there;
