@@ -28,9 +28,9 @@ class Rule(NamedTuple):
 
 def grid_points(axes: Pair) -> Array:
     """All pairs of nodes as (m, 2) points, the first axis varying slowest."""
-    points = np.empty((len(axes[0]), len(axes[1]), 2))
-    points[..., 0], points[..., 1] = axes[0][:, None], axes[1]
-    return points.reshape(-1, 2)
+    points = np.empty((2, len(axes[0]), len(axes[1])))
+    points[0], points[1] = axes[0][:, None], axes[1]
+    return points.reshape(2, -1).T
 
 
 def with_upright_lines(edges: Pair, lines: Array) -> Pair:
@@ -45,13 +45,14 @@ def with_upright_lines(edges: Pair, lines: Array) -> Pair:
         )  # not an edge, rounded otherwise
         return np.union1d(edges[axis], at[apart])
 
-    return joined(0), joined(1)
+    return (joined(0), joined(1)) if len(lines) else edges
 
 
 def crossings(edges: Pair, lines: Array) -> tuple[Array, Array]:
     """The slanted lines as (slope, height at u = 0), and which of them cross each panel: (u, v, line)."""
     slanted = lines[lines[:, :2].all(axis=1)]
-    graphs = np.unique(np.column_stack([-slanted[:, 0], slanted[:, 2]]) / slanted[:, 1:2], axis=0)
+    pairs = np.unique(-slanted[:, 0] / slanted[:, 1] + 1j * (slanted[:, 2] / slanted[:, 1]))
+    graphs = np.column_stack([pairs.real, pairs.imag])
     heights = edges[0][:, None] * graphs[:, 0] + graphs[:, 1]
     low, high = np.minimum(heights[:-1], heights[1:])[:, None], np.maximum(heights[:-1], heights[1:])[:, None]
     return graphs, (low < edges[1][1:, None]) & (high > edges[1][:-1, None])
@@ -66,11 +67,11 @@ def product_rule(edges: Pair, count: int, lines: Array, allows: Callable[[Array]
     whole = ~crossed.any(axis=2).repeat(count, axis=0).repeat(count, axis=1).ravel()
     on_grid = np.flatnonzero(whole & allows(points))
     if len(on_grid) < len(points):
-        points, weights = points[on_grid], weights[on_grid]
+        points, weights = points.T.take(on_grid, 1).T, weights[on_grid]
     if crossed.any():
         loose, shares = _cut_panels(edges, graphs, crossed, count)
         kept = allows(loose)
-        points, weights = np.concatenate([points, loose[kept]]), np.concatenate([weights, shares[kept]])
+        points, weights = np.hstack([points.T, loose[kept].T]).T, np.concatenate([weights, shares[kept]])
     return Rule((u, v), on_grid, points, weights)
 
 
@@ -114,30 +115,42 @@ def refine(
     tolerance: float,
     gauss_gain: int = 2,
     most: int = MAX_NODES,
+    analytic: int = 0,
 ) -> Pair:
     """Split rows and columns of panels until Gauss's rule integrates each of `functions` to `tolerance`.
 
     They give their values at the nodes of some edges, as (k, u nodes, v nodes). Gauss's rule gains twice as
     many digits as a polynomial through its nodes; `gauss_gain=1` asks for the tolerance of that polynomial.
+    The first few are `analytic` on each panel, so their Legendre terms go on falling geometrically from the
+    last one seen, of degree count - 1, to the first that the rule misses, of degree 2 count.
     No axis gets many more than `most` nodes.
     """
     for _ in range(40):
         values = functions(edges)
         weights = [gauss(axis, count)[1] for axis in edges]
-        totals = np.abs(values) @ weights[1] @ weights[0] + 1e-300
-        excess = []
-        for axis, along in enumerate((values, values.transpose(0, 2, 1))):
-            panels = along.reshape(len(values), -1, count, along.shape[2])
-            sizes = np.abs(panels).mean(axis=2) + 1e-300
-            last = np.abs(to_legendre(count)[-2:] @ panels)
-            unresolved = np.minimum((last[:, :, 1] + 0.1 * last[:, :, 0]) / sizes, 1)
-            errors = (sizes * unresolved**gauss_gain) @ weights[1 - axis] * np.diff(edges[axis])
+        magnitudes, excess = np.abs(values), []
+        totals = magnitudes @ weights[1] @ weights[0] + 1e-300
+        for axis in (0, 1):
+            sizes = _by_panel(np.full((1, count), 1 / count), magnitudes, axis)[0] + 1e-300
+            last = np.abs(_by_panel(to_legendre(count)[-2:], values, axis))
+            unresolved = np.minimum((last[1] + 0.1 * last[0]) / sizes, 1)
+            errors = sizes * unresolved**gauss_gain
+            errors[:analytic] *= unresolved[:analytic] ** (2 * (gauss_gain - 1) / (count - 1))
+            errors = errors @ weights[1 - axis] * np.diff(edges[axis])
             excess.append(np.max(errors / totals[:, None], axis=0) / tolerance)
         parts = [_parts(ratios ** (1 / gauss_gain / (count - 1)), most // count) for ratios in excess]
         if not any(np.any(p > 1) for p in parts):
             break
         edges = subdivide(edges[0], parts[0]), subdivide(edges[1], parts[1])
     return edges
+
+
+def _by_panel(rows: Array, values: Array, axis: int) -> Array:
+    """`rows` times the values in each panel of an axis: (row, function, panel, node of the other axis)."""
+    (functions, first, second), count = values.shape, rows.shape[1]
+    if axis:
+        return (rows @ values.reshape(-1, count).T).reshape(len(rows), functions, first, -1).swapaxes(2, 3)
+    return (rows @ values.reshape(functions, -1, count, second)).transpose(2, 0, 1, 3)
 
 
 def _parts(wanted: Array, most: int) -> Array:

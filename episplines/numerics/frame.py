@@ -29,12 +29,12 @@ class Frame:
         return cls(np.zeros(2), np.eye(2))
 
     def to_frame(self, x: Array) -> Array:
-        """u for (m, 2) points x."""
-        return (x - self.centre) @ self.matrix.T
+        """u for (m, 2) points x. Both ways give whole columns, on which NumPy is several times as quick."""
+        return np.matmul(np.subtract(x, self.centre, order="F"), self.matrix.T, order="F")
 
     def to_user(self, u: Array) -> Array:
         """x for (m, 2) points u."""
-        return u @ self.inverse.T + self.centre
+        return np.matmul(u, self.inverse.T, order="F") + self.centre
 
     def box(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """The least box in u that holds a box in x, whose ends may be infinite."""

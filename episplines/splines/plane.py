@@ -20,6 +20,7 @@ from scipy import sparse
 from episplines.errors import InputError
 from episplines.inputs import Array
 from episplines.numerics.frame import Frame, Partial
+from episplines.numerics.matrices import Matrix
 from episplines.splines.line import LineBasis, local_rows
 from episplines.splines.mesh import Mesh
 from episplines.splines.space import LocalRows, SplineSpace, difference_root
@@ -81,9 +82,7 @@ class PlaneBasis:
     @cached_property
     def lift(self) -> sparse.csr_array:
         """The map from parameters to the product's coefficients."""
-        return sparse.hstack(
-            [kron(*pair) for pair in self._pairs if pair[0].size * pair[1].size], format="csr"
-        )
+        return _side_by_side(self._pairs)
 
     def coefficients(self, parameters: Array) -> Array:
         """The product's coefficients, with a row for each function of u."""
@@ -182,9 +181,30 @@ class PlaneBasis:
         return cls(meshes, state["order"], tails, Frame(**state["frame"]), state["twist"])
 
 
-def kron(first: Any, second: Any) -> sparse.csr_array:
+def kron(first: Matrix, second: Matrix) -> sparse.csr_array:
     """The sparse Kronecker product of two matrices, dense or sparse."""
-    return sparse.kron(sparse.coo_array(first, dtype=float), sparse.coo_array(second), format="csr")
+    return _side_by_side([(first, second)])
+
+
+def _side_by_side(pairs: Sequence[tuple[Matrix, Matrix]]) -> sparse.csr_array:
+    """The pairs' Kronecker products in a row. SciPy's own would spend most of a small fit on conversions."""
+    rows, columns, values, width = [], [], [], 0
+    for first, second in pairs:
+        (i, j, a), (k, m, b) = _entries(first), _entries(second)
+        rows.append(np.add.outer(i * second.shape[0], k).ravel())
+        columns.append(np.add.outer(j * second.shape[1] + width, m).ravel())
+        values.append(np.outer(a, b).ravel())
+        width += first.shape[1] * second.shape[1]
+    places = np.concatenate(rows), np.concatenate(columns)
+    return sparse.csr_array(
+        (np.concatenate(values), places), (first.shape[0] * second.shape[0], width), float
+    )
+
+
+def _entries(matrix: Matrix) -> tuple[Array, Array, Array]:
+    if isinstance(matrix, np.ndarray):
+        return *matrix.nonzero(), matrix[matrix != 0]
+    return sparse.find(matrix)
 
 
 def kron_sum(pairs: Sequence[tuple[Array, Array]]) -> Array:

@@ -70,15 +70,18 @@ class ProductDesign(Design):
         rows, columns = (np.add.outer(pairs[0][k] * self.basis.shape[1], pairs[1][k]) for k in (0, 1))
         return [(i, j) for i, j in pairs], rows * np.prod(self.basis.shape) + columns
 
+    def _products(self, other: ProductDesign) -> list[tuple[Array, Array]]:
+        (i, k), (j, m) = self._overlaps[0]
+        return [((a[:, i] * c[:, k]).T, b[:, j] * d[:, m]) for a, b in self.terms for c, d in other.terms]
+
+    @cached_property
+    def _squares(self) -> list[tuple[Array, Array]]:
+        return self._products(self)
+
     def gram(self, weights: Array, other: Any = None) -> Array:
-        other, spread, size = other or self, self._on_grid(weights), np.prod(self.basis.shape)
-        ((i, k), (j, m)), places = self._overlaps
-        total = np.zeros((size, size))
-        total.ravel()[places] = sum(
-            (a[:, i] * c[:, k]).T @ spread @ (b[:, j] * d[:, m])
-            for a, b in self.terms
-            for c, d in other.terms
-        )
+        spread, size = self._on_grid(weights), self.basis.shape[0] * self.basis.shape[1]
+        total, products = np.zeros((size, size)), self._products(other) if other else self._squares
+        total.ravel()[self._overlaps[1]] = sum(first @ spread @ second for first, second in products)
         if self._local:
-            total += self.basis.gram(self._local, weights[self.count :], other._local)
+            total += self.basis.gram(self._local, weights[self.count :], other and other._local)
         return self.basis.reduce(total)

@@ -93,8 +93,11 @@ class Surface:
         near = [first.copy(), second.copy()]
         for rows, line, at, ends in zip(near, self.basis.lines, axes, self._ends.T, strict=True):
             rows[at < ends[0]], rows[at > ends[1]] = line.end_rows[:, 0]
-        growth = np.add.outer((first - near[0]) @ self._table[:, 0], (second - near[1]) @ self._table[0])
-        return near[0] @ self._table @ near[1].T + growth + self._twist * np.outer(*axes)
+        growth = (first - near[0]) @ self._table[:, 0], (second - near[1]) @ self._table[0]
+        along = np.column_stack(
+            [near[0] @ self._table, growth[0], np.ones(len(first)), self._twist * axes[0]]
+        )
+        return along @ np.vstack([near[1].T, np.ones(len(second)), growth[1], axes[1]])
 
     def derivative(self, k: Any) -> Callable[[Any], Any]:
         """The partial derivative, of order k[0] in the first axis and k[1] in the second, as a function."""

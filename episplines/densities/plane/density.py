@@ -18,7 +18,7 @@ from episplines.densities.saving import PathLike, write_csv
 from episplines.errors import InputError
 from episplines.inputs import Array, as_count, as_floats, as_generator, as_number, in_chunks
 from episplines.numerics.cubature import Pair, grid_points
-from episplines.numerics.quadrature import subdivide
+from episplines.numerics.quadrature import UNDERFLOW, subdivide
 from episplines.splines.plane import PlaneBasis
 from episplines.splines.surface import Surface
 
@@ -87,11 +87,10 @@ class PlaneDensity(Density):
         log_density = panels.log_density(rule.axes).ravel()[rule.on_grid]
         if len(log_density) < len(rule.points):
             log_density = np.append(log_density, self.log_in_frame(rule.points[len(log_density) :]))
-        masses = rule.weights * np.exp(log_density)
-        alive = np.flatnonzero(masses > 0)
-        return Nodes(
-            rule.points.take(alive, 0), log_density[alive], masses[alive] / masses.sum(), masses.sum()
-        )
+        alive = np.flatnonzero(log_density > UNDERFLOW)
+        log_density = log_density[alive]
+        masses = rule.weights[alive] * np.exp(log_density)
+        return Nodes(rule.points.T.take(alive, 1).T, log_density, masses / masses.sum(), masses.sum())
 
     @cached_property
     def nodes(self) -> Nodes:

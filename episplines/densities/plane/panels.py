@@ -22,7 +22,7 @@ from episplines.numerics.cubature import (
     refine,
     with_upright_lines,
 )
-from episplines.numerics.quadrature import gauss
+from episplines.numerics.quadrature import UNDERFLOW, gauss
 from episplines.splines.surface import Surface
 
 Integrand = Callable[[Array, Array], Array]
@@ -66,12 +66,12 @@ class Panels:
         """The log density on a grid, as if the area were the whole plane."""
         s = self.spline.on_grid(axes)
         with np.errstate(divide="ignore"):
-            return -s if self.is_log else np.log(np.maximum(s, 0))
+            return np.negative(s, out=s) if self.is_log else np.log(np.maximum(s, 0))
 
     def edges(self, count: int, tolerance: float, gauss_gain: int = 2, most: int = MAX_NODES) -> Pair:
         """Panels on which `count` nodes a side reach a relative `tolerance`: see `cubature.refine`."""
         return refine(
-            lambda edges: self._values(edges, count), self._reach[0], count, tolerance, gauss_gain, most
+            lambda edges: self._values(edges, count), self._reach[0], count, tolerance, gauss_gain, most, 1
         )
 
     def rule(self, edges: Pair, count: int) -> Rule:
@@ -130,41 +130,53 @@ class Panels:
         """The density and the integrands at the nodes. A kink looks like an error: `only_smooth` skips it."""
         (u, along_u), (v, along_v) = (gauss(axis, count) for axis in edges)
         log_density = self.log_density((u, v))
-        values = np.zeros((1 + len(self.integrands), len(u), len(v)))
-        allowed = np.ones(log_density.shape, bool)
-        if len(self.lines) or self.integrands:
-            points = self.spline.basis.frame.to_user(grid_points((u, v)))
-            allowed = self.area.allows(points).reshape(allowed.shape)
+        values = np.zeros((1 + len(self.integrands) + self._has_poles, len(u), len(v)))
 
-        def by_node(by_panel: Any) -> Array:
+        def by_node(by_panel: Array) -> Array:
             return by_panel.repeat(count, axis=0).repeat(count, axis=1)
 
-        touched = by_node(self.touched(edges)) if len(self.lines) else True
-        relative = np.minimum(log_density - log_density.max(where=allowed, initial=-1e300), 10)
+        allowed: Any = True
+        touched: Any = True
+        if len(self.lines) or self.integrands:
+            points = self.spline.basis.frame.to_user(grid_points((u, v)))
+            allowed = self.area.allows(points).reshape(log_density.shape)
+            touched = by_node(self.touched(edges))
+        density = np.subtract(log_density, log_density.max(where=allowed, initial=-1e300), out=values[0])
+        is_seen = (density > UNDERFLOW) & touched
+        np.exp(np.clip(density, UNDERFLOW, 10, out=density), out=density)
+        density[~is_seen] = 0
         # The polynomial factor makes the tails count as they do in the moments.
-        values[0] = np.exp(relative) * touched
-        masses = along_u * (values[0] @ along_v), along_v * (along_u @ values[0])
+        masses = along_u * (density @ along_v), along_v * (along_u @ density)
         squares = [x * x / max(4, m @ x**2 / (m.sum() + 1e-300)) for x, m in zip((u, v), masses, strict=True)]
-        values[0] *= np.outer(1 + squares[0], 1 + squares[1])
+        density *= 1 + squares[0][:, None]
+        density *= 1 + squares[1]
         if self.integrands:
-            smooth = allowed & ~by_node(crossings(edges, self.lines)[1].any(axis=2) & only_smooth)
-            with np.errstate(all="ignore"):
-                for row, integrand in zip(values[1:], self.integrands, strict=True):
-                    row[smooth] = integrand(points[smooth.ravel()], log_density[smooth])
-        if self.with_information and not self.is_log:  # it has poles where the density is nearly zero
-            root = np.exp(log_density / 2)
-            values = np.concatenate(
-                [values, [touched * (self._slopes_squared((u, v)) / (root + 1e-9 * root.max()) ** 2)]]
+            smooth = np.flatnonzero(
+                allowed & ~by_node(crossings(edges, self.lines)[1].any(axis=2) & only_smooth)
             )
-        return np.clip(np.nan_to_num(values, posinf=1e200, neginf=-1e200), -1e200, 1e200)
+            points, logs = points.T.take(smooth, 1).T, log_density.ravel()[smooth]
+            with np.errstate(all="ignore"):
+                for row, integrand in zip(values[1:], self.integrands, strict=False):
+                    row.ravel()[smooth] = integrand(points, logs)
+        if self._has_poles:
+            root = np.exp(log_density / 2)
+            values[-1] = touched * (self._slopes_squared((u, v)) / (root + 1e-9 * root.max()) ** 2)
+        values[1:][np.isnan(values[1:])] = 0
+        np.clip(values[1:], -1e200, 1e200, out=values[1:])
+        return values
+
+    @property
+    def _has_poles(self) -> bool:
+        """Under the identity link, the information has them where the density is nearly zero."""
+        return self.with_information and not self.is_log
 
 
 def weighted(function: Callable[[Array], Array]) -> Integrand:
     """The integrand of a function's expectation."""
 
     def integrand(points: Array, log_density: Array) -> Array:
-        values, alive = np.exp(log_density), log_density > -740
-        values[alive] *= function(points[alive])
+        values, alive = np.zeros(len(points)), np.flatnonzero(log_density > -740)
+        values[alive] = np.exp(log_density[alive]) * function(points.T.take(alive, 1).T)
         return values
 
     return integrand

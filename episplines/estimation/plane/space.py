@@ -35,8 +35,10 @@ from episplines.observations.cloud import Cloud
 from episplines.pilots.plane.guide import Guide
 from episplines.solvers.backends import Backend, DefaultBackend
 from episplines.solvers.lazy import BATCH, solve_lazily, worst
-from episplines.solvers.problem import Outcome, Solution
-from episplines.splines.conditions.plane import PlaneRegion
+from episplines.solvers.problem import Outcome, Rows, Solution
+from episplines.splines.conditions.compiler import Compiler
+from episplines.splines.conditions.plane import density_conditions
+from episplines.splines.domains import Rectangle
 from episplines.splines.grid import Design, Grid
 from episplines.splines.plane import PlaneBasis
 from episplines.splines.product_design import ProductDesign
@@ -65,14 +67,12 @@ class PlaneSpace:
     turn: int = 0
     margin: float = 1e-7
 
-    def _conditions(self, scale: Array) -> PlaneRegion:
+    @cached_property
+    def _domain(self) -> list[Rows]:
         layout = self.layout
         # An automatic mesh ends far out, so that a flat tail could only be a speck of mass.
         far_out = layout.options.mesh is None and not layout.level and isinstance(self.evidence, Guide)
-        least_decay = 0.7 if far_out else 0.02
-        return PlaneRegion(
-            layout.basis, layout.facts, layout.link, scale, layout.size, least_decay, self.margin
-        )
+        return density_conditions(layout.basis, layout.link, 0.7 if far_out else 0.02)
 
     @property
     def basis(self) -> PlaneBasis:
@@ -96,9 +96,9 @@ class PlaneSpace:
 
     @cached_property
     def _imitation(self) -> tuple[Array, Array]:
-        design, domain = self._rough_grid.design, self._conditions(np.ones(self.basis.size)).domain
+        design = self._rough_grid.design
         assert isinstance(design, ProductDesign)
-        return imitate(self.layout, design, self._guide_values, domain)
+        return imitate(self.layout, design, self._guide_values, self._domain)
 
     @property
     def _start(self) -> Array:
@@ -108,9 +108,7 @@ class PlaneSpace:
             if near.reference and near.weight is None and isinstance(design, ProductDesign):
                 heights = np.log(np.minimum(near.reference(self._rough_grid.points), 1e300) + 1e-300)
                 values = np.where(values > -np.inf, np.logaddexp(values - 2, heights), -np.inf)
-                return imitate(
-                    self.layout, design, values, self._conditions(np.ones(self.basis.size)).domain
-                )[0]
+                return imitate(self.layout, design, values, self._domain)[0]
         return self._imitation[0]
 
     def _density(self, x: Array) -> PlaneDensity:
@@ -183,7 +181,9 @@ class PlaneSpace:
         The second objective is least at the first one's solution, so a slack statistic changes nothing.
         """
         layout, (centre, scale) = self.layout, self._imitation
-        facts, region, start = layout.facts, self._conditions(scale).region, self._start
+        facts, start = layout.facts, self._start
+        compiler = Compiler(Rectangle(self.basis), facts, layout.link.name, self.margin)
+        region = compiler.region(self._domain, scale, layout.size)
         panels = panels_for(self.follows or self._density(start), facts)
         cells = max(self.basis.shape) + len(panels.kinks) // 2 + 6
         most = MAX_NODES if self.turn else min(_FIRST_NODES * cells, MAX_NODES)
