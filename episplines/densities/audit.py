@@ -129,9 +129,8 @@ def _entry(
 def audit(density: Any, facts: Facts, survey: Survey, tolerance: float = TOLERANCE) -> Audit:
     """Measure `facts` on `density`. A statistic's scale is the mean absolute deviation of its influence."""
     alive = survey.probabilities > 0
-    points, probabilities = survey.points[alive], survey.probabilities[alive]
     mass = float(survey.probabilities.sum())
-    probabilities = probabilities / mass
+    points, probabilities = survey.points.compress(alive, 0), survey.probabilities[alive] / mass
     tolerance += survey.noise
     findings = []
     for statistic in facts.statistics:
@@ -206,30 +205,31 @@ def _pointwise(logpdf: Callable[[Array], Array], facts: Facts, survey: Survey) -
     findings = [_check_symmetry(logpdf, symmetry, survey) for symmetry in facts.symmetries]
     shapes: list[Any] = [*facts.derivatives, *facts.peaks, *facts.envelopes]
     misses = dict.fromkeys(shapes, 0.0)
-    for line in survey.lines if shapes else ():
-        at = line.origin + line.t[:, None] * line.direction
-        values, allowed = logpdf(at), facts.allows(at)
-
-        def within(region: records.Box, at: Array = at, allowed: Array = allowed) -> Array:
-            return allowed & region.surrounds(at)
-
-        for bound in facts.derivatives:
-            along = line.direction.nonzero()[0]
-            if (bound.order == 2 and bound.axis is None) or (
-                len(along) == 1 and bound.axis in (None, along[0])
-            ):
-                keep = within(bound.region)
-                stretch = (~allowed).cumsum() + (0 if bound.through_jumps else jumps.searchsorted(at[:, 0]))
-                miss = _derivative_miss(bound, line.t[keep], values[keep], stretch[keep])
-                misses[bound] = max(misses[bound], miss)
-        for peak in facts.peaks:
-            keep = within(peak.region)
-            top = None if peak.mode is None or facts.dimension > 1 else float(peak.mode[0])
-            misses[peak] = max(misses[peak], _peak_miss(at[keep, 0], values[keep], top))
-        for envelope in facts.envelopes:
-            misses[envelope] = max(
-                misses[envelope], _envelope_miss(logpdf, facts, envelope, at[within(envelope.region)])
-            )
+    if not shapes or not (lines := list(survey.lines)):
+        return findings
+    # The lines are taken end to end. A new stretch begins with each, and after each hole.
+    t, owners = (
+        np.concatenate([line.t for line in lines]),
+        np.arange(len(lines)).repeat([len(line.t) for line in lines]),
+    )
+    at = np.concatenate([line.origin + line.t[:, None] * line.direction for line in lines])
+    values, allowed = logpdf(at), facts.allows(at)
+    stretches = owners * (len(jumps) + 1) + (~allowed).cumsum()
+    for bound in facts.derivatives:
+        keep = allowed & bound.region.surrounds(at)
+        if facts.dimension > 1 and (bound.order != 2 or bound.axis is not None):
+            axes = [line.direction.nonzero()[0] for line in lines]
+            keep &= np.array([len(along) == 1 and bound.axis in (None, along[0]) for along in axes])[owners]
+        stretch = stretches if bound.through_jumps else stretches + jumps.searchsorted(at[:, 0])
+        misses[bound] = _derivative_miss(bound, t[keep], values[keep], stretch[keep])
+    for peak in facts.peaks:
+        keep = allowed & peak.region.surrounds(at)
+        top = None if peak.mode is None or facts.dimension > 1 else float(peak.mode[0])
+        on_lines = (keep & (owners == line) for line in range(len(lines)))
+        misses[peak] = max(_peak_miss(at[on, 0], values[on], top) for on in on_lines)
+    for envelope in facts.envelopes:
+        keep = allowed & envelope.region.surrounds(at)
+        misses[envelope] = _envelope_miss(logpdf, facts, envelope, at[keep], owners[keep])
     return findings + [Finding(fact, miss, 0.0) for fact, miss in misses.items()]
 
 
@@ -274,7 +274,7 @@ def _peak_miss(x: Array, log_density: Array, mode: float | None) -> float:
 
 
 def _envelope_miss(
-    logpdf: Callable[[Array], Array], facts: Facts, envelope: records.Envelope, at: Array
+    logpdf: Callable[[Array], Array], facts: Facts, envelope: records.Envelope, at: Array, lines: Array
 ) -> float:
     if not len(at):
         return 0.0
@@ -288,7 +288,9 @@ def _envelope_miss(
             return excess, np.nan_to_num(excess / (np.maximum(density, height) + 1e-280), nan=-1.0)
 
     _, relative = excesses(at)
-    near_misses = np.flatnonzero(np.maximum(relative[:-1], relative[1:]) > -1e-3)
+    near_misses = np.flatnonzero(
+        (np.maximum(relative[:-1], relative[1:]) > -1e-3) & (lines[:-1] == lines[1:])
+    )
     closer = at[near_misses] + np.linspace(0, 1, 9)[:, None, None] * np.diff(at, axis=0)[near_misses]
     excess, relative = excesses(np.concatenate([at, *closer]))
     floor = _ROUNDING * np.exp(logpdf(at).max()) * 0.1

@@ -5,7 +5,8 @@ landscape from the start toward the constraints, where demanding them at once wo
 which their linearisation means anything. Linear rows and cones are never traded.
 """
 
-from itertools import count
+from itertools import count, pairwise
+from math import isfinite
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _FIRST_LEVEL, _LAST_LEVEL = 3.0, 1e9
 _LEAST_DAMPING = 1e-11
 _CONVERGED = 2e-9
 """The gain expected of a step that is the last."""
+_LEFT_OVER = 5e-12
 _NEAR_ENOUGH = 3e-7
 """The miss of a smooth constraint that is left to stand if it will not shrink: inside the audit's limit."""
 
@@ -62,7 +64,8 @@ class _Search:
         outcome = self._iterate()
         if outcome is Outcome.STALLED and self.steps and self._regain_feasibility():
             outcome = Outcome.FEASIBLE
-        *rows, smooth = np.split(self.multipliers / self.table.sizes, self.table.splits)
+        pulls = self.multipliers / self.table.sizes
+        *rows, smooth = (pulls[start:end] for start, end in pairwise([0, *self.table.splits, len(pulls)]))
         cost = self.point.objective + self._price(self.table.values(self.point))
         return Solution(
             outcome,
@@ -78,7 +81,7 @@ class _Search:
     def _iterate(self) -> Outcome:
         table, idle = self.table, 0
         for _ in shown(count(), "solving", "step"):
-            if self.steps >= _MAX_STEPS or not np.isfinite(self.point.objective):
+            if self.steps >= _MAX_STEPS or not isfinite(self.point.objective):
                 break
             model = LocalModel(
                 table, self.point, self.multipliers, self.damping, self.paid, self.cone_multipliers
@@ -102,19 +105,19 @@ class _Search:
                 abs(gain) < _CONVERGED * max(1, abs(merit) / 100, self.steps - 25) and self.damping < 1e-7
             )
             if finished:
-                self.point = min(
-                    self.problem.at(self.point.x + trial.change), self.point, key=self._last_merit
-                )
+                last = self.problem.at(self.point.x + trial.change)
+                if self._merit(last) <= merit + 1e-8:  # its gain is below the rounding
+                    self.point = last
             else:
-                self._search(model, trial, merit, gain)
-                # The step to the least point of a quadratic program needs no second one to confirm it.
-                is_exact = abs(merit - self._merit(self.point) - gain) < 1e-9 * gain
-                finished = is_exact and not len(self.point.values) and self.damping < 1e-9
+                fall = self._search(model, trial, merit, gain)
+                finished = self._needs_no_check(trial, gain, fall)
                 # An inexact solver's steps stop helping a little before the expected gain vanishes.
-                idle = idle + 1 if not merit - self._merit(self.point) > 1e-11 * (1 + abs(merit)) else 0
+                idle = idle + 1 if not fall > 1e-11 * (1 + abs(merit)) else 0
             if finished or idle >= 3:
                 missed = self._missed(self.point)
-                full_price = np.all(table.prices(self.level)[1] >= table.softness, where=table.soft)
+                full_price = (
+                    table.is_rigid or (table.prices(self.level)[1] >= table.softness)[table.soft].all()
+                )
                 settled = missed <= _NEAR_ENOUGH and full_price
                 if settled and (finished or gain < 1e-6 * max(1, abs(merit))):
                     self._polish(model, max(1e-9, missed))
@@ -123,6 +126,18 @@ class _Search:
                     return Outcome.STALLED if settled else Outcome.BLOCKED
                 self.level, self.damping, idle = 10 * self.level, _LEAST_DAMPING, 0
         return Outcome.STALLED
+
+    def _needs_no_check(self, trial: Trial, gain: float, fall: float) -> bool:
+        """Whether the step after this one, which expected `gain` and won `fall`, could win next to nothing.
+
+        A quadratic program has no second step. Newton's method leaves about the square of a step's length.
+        """
+        if not (self.table.is_rigid and self.damping < 1e-9 and gain > 0):
+            return False
+        if abs(fall - gain) < 1e-9 * gain and not len(self.point.values):
+            return True
+        length = np.abs(trial.change / self.table.scale).max()
+        return gain * length**2 / 20 + 2 * (fall - gain) ** 2 / gain < _LEFT_OVER
 
     def _is_hopeless(self) -> bool:
         """Whether a clear miss has outlasted many steps at a price that dwarfs the objective."""
@@ -136,7 +151,7 @@ class _Search:
         table = self.table
         if not self.elastic:
             trial = model.solve(self.backend, self.level, elastic=False)
-            if not table.elastic.any():
+            if table.is_rigid or not table.elastic.any():
                 return trial
             prices = table.prices(self.level)[0]
             if trial and np.all(
@@ -178,7 +193,7 @@ class _Search:
     def _debt(self, x: Array, values: Array, multipliers: Array, cone_multipliers: Array) -> float:
         """A charge for rigid constraints that do not hold yet, high enough to pay for the step to them."""
         table = self.table
-        debt = np.abs(multipliers[table.rigid]) @ table.misses(values)[table.rigid]
+        debt = (np.abs(multipliers) * table.rigid) @ table.misses(values)
         if table.cones and len(cone_multipliers):
             debt += cone_multipliers[::3] @ np.maximum(table.cones.misses(x), 0)
         return 2 * float(debt)
@@ -187,18 +202,14 @@ class _Search:
         values = self.table.values(point)
         merit = point.objective + self._price(values)
         merit += self._debt(point.x, values, self.multipliers, self.cone_multipliers)
-        return merit if np.isfinite(merit) else np.inf
-
-    def _last_merit(self, point: Point) -> float:
-        """The merit, with a tie going to the new point: a last step's gain is below the rounding."""
-        return self._merit(point) + (1e-8 if point is self.point else 0.0)
+        return merit if isfinite(merit) else np.inf
 
     def _gain(self, model: LocalModel, trial: Trial) -> float:
         debt = self._debt(model.x, model.values, trial.multipliers, trial.cone_multipliers)
         return debt + self._price(model.values) - self._price(trial.values) - trial.objective_change
 
-    def _search(self, model: LocalModel, trial: Trial, merit: float, gain: float) -> None:
-        """Take as much of the step as lowers the merit, and adjust the damping to how that went."""
+    def _search(self, model: LocalModel, trial: Trial, merit: float, gain: float) -> float:
+        """Take as much of the step as lowers the merit, adjust the damping to that, and return the fall."""
         x, share = self.point.x, 1.0
         point, bend = self._follow_curvature(model, trial, merit - 0.5 * gain)
         while not (fall := merit - self._merit(point)) > 0.01 * share * max(gain, 0) and share > 1e-9:
@@ -206,7 +217,7 @@ class _Search:
             point = self.problem.at(x + share * trial.change + share**2 * bend)
         if not fall > 0:
             self.damping = _LEAST_DAMPING
-            return
+            return 0.0
         self.point = self._extended(point, trial.change) if share == 1 and fall > 1.35 * gain > 0 else point
         if share < 1:
             # Damping of this size would have cut the step about as much, and spares its sound parts.
@@ -216,6 +227,7 @@ class _Search:
         elif fall > 0.3 * gain:
             relief = 3 if fall < 0.8 * gain else 10 if abs(fall - gain) > 0.02 * gain else 1000
             self.damping = max(self.damping / relief, _LEAST_DAMPING)
+        return fall
 
     def _extended(self, point: Point, change: Array) -> Point:
         """Go on along a step while that pays.
@@ -235,9 +247,9 @@ class _Search:
     def _follow_curvature(self, model: LocalModel, trial: Trial, goal: float) -> tuple[Point, Array]:
         """The full step, corrected for the constraints' curvature until its merit is below `goal`."""
         table, x = self.table, self.point.x
-        point, bend = self.problem.at(x + trial.change), np.zeros_like(x)
-        latest, expected, shift = point, trial.values, np.zeros_like(trial.values)
-        for _ in range(3 * bool((table.elastic | table.soft).any())):
+        point, bend = self.problem.at(x + trial.change), np.zeros(len(x))
+        latest, expected, shift = point, trial.values, np.zeros(len(trial.values))
+        for _ in range(0 if table.is_rigid else 3):
             if not goal < self._merit(point) < np.inf:
                 break
             shift = shift + np.where(table.rigid, 0.0, table.values(latest) - expected)
@@ -255,7 +267,8 @@ class _Search:
 
     def _missed(self, point: Point) -> float:
         """The worst miss of a hard smooth constraint."""
-        table = self.table
+        if (table := self.table).is_rigid:
+            return 0.0
         return float(table.worst(table.misses(table.values(point)))[table.elastic].max(initial=0))
 
     def _polish(self, model: LocalModel, near: float) -> None:
@@ -264,7 +277,7 @@ class _Search:
         for _ in range(5):
             x, cones = self.point.x, table.cones
             allowed = 4 * table.rounding(x) + table.leeway(2 * near)
-            wrong = np.any(table.misses(table.values(self.point)) > allowed, where=~table.soft[table.group])
+            wrong = (table.misses(table.values(self.point)) > allowed)[~table.soft[table.group]].any()
             if not wrong and not (cones and np.any(cones.misses(x) > 2e-14 * cones.rounding(x))):
                 return
             change = model.restore(self.backend, self.point, near)

@@ -32,7 +32,7 @@ def solve_lazily(
     """
     while (answer := solve(chosen)) is not None and not chosen.all():
         left = np.where(chosen, -np.inf, excess(answer))
-        if not np.any(left > 0):
+        if not (left > 0).any():
             break
         chosen = chosen | worst(left, max(batch, int(chosen.sum())))
     return answer

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -107,9 +108,9 @@ def _project(step: Step, back: Array, project: Callable[[Projection], Move | Non
     to the step, and they tighten as the steps shrink. A distant limit, which would blunt them, is left out.
     """
     matrix, target = step.matrix @ back, -step.gradient @ back
-    if not np.isfinite(matrix.sum() + target.sum()):
+    if not isfinite(matrix.sum() + target.sum()):
         return None
-    norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix)) + 1e-300
+    norms = np.sqrt(np.vecdot(matrix, matrix)) + 1e-300
     with np.errstate(over="ignore"):
         room = np.array([-step.lower, step.upper]) / norms
         size = max(np.sqrt(target @ target), -room.min(initial=0)) or 1.0
@@ -121,7 +122,7 @@ def _project(step: Step, back: Array, project: Callable[[Projection], Move | Non
         below, above = np.where(chosen, room, np.inf)[:, near]
         guess = None if step.guess is None else step.guess[near]
         move = project(Projection(target / size, matrix[near], -below, above, back * size, None, guess))
-        if move is None or not np.isfinite(move.change).all():
+        if move is None or not isfinite(move.change.sum()):
             return None
         multipliers = np.zeros(len(matrix))
         multipliers[near] = move.multipliers * size / norms[near]

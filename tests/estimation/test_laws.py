@@ -95,6 +95,16 @@ def test_sweeping_one_observation_makes_no_jump(ends, which):
     assert_no_jump([fitted(np.c_[ends, [v, v]], facts_in(1, which)).cdf(X) for v in values])
 
 
+@pytest.mark.parametrize("seed", range(162, 166))
+def test_a_stiff_soft_fact_far_from_the_data_is_reached_without_crawling(seed):
+    x = np.ceil(2 * TRUTH.rvs(150, random_state=np.random.default_rng(seed))) / 2
+    hard, soft = (
+        es.fit(x, [es.Support(0), f]) for f in (es.Quantile(0.99, 40), es.Quantile(0.99, 40).soft(1e7))
+    )
+    assert soft.report.details["steps"] < 50
+    assert soft.cdf(X) == pytest.approx(hard.cdf(X), abs=1e-5)
+
+
 @settings(seeded, max_examples=6)
 @given(samples(), st.sampled_from([es.Mean(4.5), es.Quantile(0.99, 40), es.Probability(15, None, 0.05)]))
 def test_a_soft_fact_tends_steadily_to_the_hard_one(ends, fact):
