@@ -18,6 +18,7 @@ _TO_POWERS = np.array(
         for k in range(_TERMS)
     ]
 )
+_AT_NODES = np.vander(NODES[:-1], _TERMS + 1).T
 
 
 class Cumulative:
@@ -35,7 +36,7 @@ class Cumulative:
         after = np.cumsum(masses, axis=1)
         totals = after[:, -1:].copy()
         after /= totals
-        self._before, self._after = np.pad(after[:, :-1], ((0, 0), (1, 0))).ravel(), after.ravel()
+        self._before, self._after = np.concatenate([0 * totals, after[:, :-1]], axis=1).ravel(), after.ravel()
         self._terms = np.vstack([terms[::-1] / np.repeat(totals, len(self.widths)), self._before])
         self._offsets = np.arange(len(values))[:, None] * len(self.widths)
 
@@ -49,8 +50,8 @@ class Cumulative:
     @cached_property
     def _levels(self) -> Array:
         """Each density's share at every node."""
-        at_nodes = (self._terms.T @ np.vander(NODES[:-1], _TERMS + 1).T).reshape(len(self._offsets), -1)
-        return np.maximum.accumulate(np.pad(at_nodes, ((0, 0), (0, 1)), constant_values=1), axis=1)
+        at_nodes = (self._terms.T @ _AT_NODES).reshape(len(self._offsets), -1)
+        return np.maximum.accumulate(np.concatenate([at_nodes, np.ones((len(at_nodes), 1))], axis=1), axis=1)
 
     def _evaluate(self, panel: Array, t: Array, with_rate: bool = False) -> tuple[Array, Array]:
         mass, rate = self._terms[0].take(panel), np.zeros(len(t) * with_rate)

@@ -16,8 +16,8 @@ from episplines.densities.plots import Plotted, draw, read_shown
 from episplines.densities.saving import PathLike, write_csv
 from episplines.errors import InputError
 from episplines.inputs import Array, as_count, as_floats, as_generator, in_chunks
-from episplines.numerics.quadrature import Panels, cover, remainders, resolve
-from episplines.numerics.vectors import distinct
+from episplines.numerics.quadrature import UNDERFLOW, Panels, cover, remainders, resolve, subdivide
+from episplines.numerics.vectors import distinct, gaps_of
 from episplines.observations.lattice import Lattice
 from episplines.observations.rows import Rows, index_of, read_values
 from episplines.observations.scoring import row_scores, total_score
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 Curve = Callable[[Array], Array]
 
 _MANY_DRAWS = 20_000
+_NATS_A_PANEL = 3.5
+"""The fall of an exponential that one panel resolves. Cutting a tail so at once spares rounds of halving."""
 _FAINT = 1e-250
 """A probability below which the panels, which end where the density underflows, lose digits."""
 
@@ -85,7 +87,11 @@ class Univariate(Density, Tabulated):
 
     @cached_property
     def _panels(self) -> Panels:
-        return resolve(self.pdf, self.panel_edges(), 1e-12, local=True)
+        edges = self.panel_edges()
+        with np.errstate(all="ignore"):
+            falls = np.abs(gaps_of(self._logpdf(edges)))
+        parts = 1 + np.where(falls < -2 * UNDERFLOW, falls / _NATS_A_PANEL, 0).astype(int)
+        return resolve(self.pdf, subdivide(edges, parts), 1e-12, local=True)
 
     def _cdf(self, x: Array) -> Array:
         return self._from_left(x)[0]
@@ -204,7 +210,11 @@ class Univariate(Density, Tabulated):
 
     def mean(self) -> float:
         """E X."""
-        centre = float(np.median(self.landmarks()))
+        return self._mean
+
+    @cached_property
+    def _mean(self) -> float:
+        centre = float(np.sort(marks := self.landmarks())[len(marks) // 2])
         return centre + self.expect(lambda x: x - centre)
 
     def var(self) -> float:

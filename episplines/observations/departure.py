@@ -6,15 +6,13 @@ which gives Berk and Jones's band around the empirical cdf. With censoring and t
 like band around the Kaplan-Meier or Turnbull estimate, without the cost of finding that estimate.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import expit, logit, rel_entr
 
 from episplines.inputs import Array
-from episplines.numerics.vectors import mid_levels
-from episplines.observations.chances import Distribution
+from episplines.numerics.vectors import among, distinct, mid_levels
 from episplines.observations.sample import Sample, Spans
 
 _CUTS = 32
@@ -48,21 +46,43 @@ class Departure(NamedTuple):
         return f"the fit has P(X {side} {self.at:.6g}) = {fitted:.3g}, where the data say {observed:.3g}"
 
 
-def is_plainly_near(sample: Sample, cdf: Callable[[Array], Array]) -> bool:
-    """Whether exact values lie in the 95% band around `cdf`. Even a rough one then rules out a departure."""
+class Cumulated(Protocol):
+    """What the band asks of a distribution."""
+
+    def cdf(self, x: Array, /) -> Array: ...
+    def sf(self, x: Array, /) -> Array: ...
+
+
+class NodeMasses(NamedTuple):
+    """A rough distribution, from the `masses` at the sorted nodes `x` of a quadrature."""
+
+    x: Array
+    masses: Array
+
+    def cdf(self, at: Array) -> Array:
+        return np.interp(at, self.x, mid_levels(self.masses), 0, 1)
+
+    def sf(self, at: Array) -> Array:
+        return np.interp(at, self.x, mid_levels(self.masses[::-1])[::-1], 1, 0)
+
+
+def is_plainly_near(sample: Sample, rough: Cumulated) -> bool:
+    """Whether the sample lies in the 95% band around a rough fit, which rules out a departure."""
+    if not sample.is_exact:
+        return not find_departure(sample, rough, _BAND)
     ranks, least = _ranks(len(sample.points)), min(_STRAY / sample.size, _STRAY)
     seen = mid_levels(sample.counts)[ranks] / sample.size
-    fitted = cdf(sample.points[ranks]).clip(least, 1 - least)
+    fitted = rough.cdf(sample.points[ranks]).clip(least, 1 - least)
     return bool(sample.size * (rel_entr(seen, fitted) + rel_entr(1 - seen, 1 - fitted)).max() < _BAND)
 
 
-def find_departure(sample: Sample, density: Distribution) -> Departure | None:
+def find_departure(sample: Sample, density: Cumulated, far: float = _FAR) -> Departure | None:
     """The worst place at which `density` is far from the data, if any. Noisy measurements are left out."""
     size = sample.size - (sample.noise.size if sample.noise else 0)
-    points = np.append(sample.points, sample.atom_places)
-    counts = np.append(sample.counts, sample.atom_counts)
-    order = np.argsort(points, kind="stable")
-    points, totals = points[order], np.append(0, np.cumsum(counts[order]))
+    points = np.concatenate([sample.points, sample.atom_places])
+    counts = np.concatenate([sample.counts, sample.atom_counts])
+    order = points.argsort(kind="stable")
+    points, totals = points[order], np.concatenate([[0], counts[order].cumsum()])
     if not size > 1e-9 * sample.size or not len(cuts := _cuts(sample, points, counts[order])):
         return None
     least = min(_STRAY / size, _STRAY)
@@ -72,10 +92,8 @@ def find_departure(sample: Sample, density: Distribution) -> Departure | None:
     weights[len(spans.counts) :] *= -1
     shares = _shares_below(density, lower, upper, cuts, least)
     # A tie that is no atom is rounding: it counts on whichever side of a cut suits the fit.
-    certain = np.where(
-        np.isin(cuts, sample.atom_places), *(np.searchsorted(points, cuts, s) for s in ("right", "left"))
-    )
-    below = np.array([totals[np.searchsorted(points, cuts, "right")], totals[certain]])
+    up_to = points.searchsorted(cuts, "right")
+    below = totals[[up_to, np.where(among(cuts, sample.atom_places), up_to, points.searchsorted(cuts))]]
 
     def gains(tilts: Array, kept: Array | slice) -> Array:
         """(sides, tilts, cuts): the log-likelihood, less that at the slightest tilt on the same side."""
@@ -92,7 +110,7 @@ def find_departure(sample: Sample, density: Distribution) -> Departure | None:
     if max(len(sample.intervals.counts), len(sample.windows.counts)) > _MOST_SPANS:
         found *= min(1, _MOST_SPANS**1.5 / size)  # the error of the thinning is no evidence
     side, tilt, cut = np.unravel_index(found.argmax(), found.shape)
-    if not found.max() > _FAR:
+    if not found.max() > far:
         return None
     cut = np.flatnonzero(suspect)[cut]
     finer = _TILTS[:, tilt, None] * np.geomspace(1 / 1.4, 1.4, 65)
@@ -108,8 +126,8 @@ def _cuts(sample: Sample, points: Array, counts: Array) -> Array:
     lower, upper, totals = sample.intervals
     values, weights = np.concatenate([points, lower, upper]), np.concatenate([counts, totals, totals])
     values = values[np.isfinite(values) & (weights > 0)]
-    values = np.unique(values) if len(totals) else values
-    return np.unique(values[_ranks(len(values))])
+    values = distinct(values) if len(totals) else values
+    return distinct(values[_ranks(len(values))])
 
 
 def _ranks(count: int) -> Array:
@@ -126,7 +144,7 @@ def _thinned(spans: Spans) -> Spans:
     return Spans(spans.lower[rows], spans.upper[rows], np.full(_MOST_SPANS, totals[-1] / _MOST_SPANS))
 
 
-def _shares_below(density: Distribution, lower: Array, upper: Array, cuts: Array, least: float) -> Array:
+def _shares_below(density: Cumulated, lower: Array, upper: Array, cuts: Array, least: float) -> Array:
     """(cuts, spans): the share of each span's probability that lies at or below each cut."""
     x, parts = np.concatenate([lower, upper, cuts]), [len(lower), 2 * len(lower)]
     start, end, at = np.split(density.cdf(x), parts)

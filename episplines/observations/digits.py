@@ -10,6 +10,8 @@ _NOISE = 1e-11
 """Of a column's magnitude: what arithmetic leaves in a difference of numbers 10,000 times as large."""
 _ISOLATION = 1e-6
 """Values this much nearer to each other than to any other are no coincidence."""
+_CHANCE = 1e-3
+"""Among many values it takes more: about this share of continuous samples may show such a pair."""
 
 
 def snapped(values: Array, marks: Array) -> Array:
@@ -33,8 +35,9 @@ def snapped(values: Array, marks: Array) -> Array:
     # A tight group may also be the whole sample on a large offset, or the small end of many decades.
     has_company = len(ordered) - len(tiny) > 3
     is_distinct = (clearance > _ISOLATION * typical) & (has_company | (width <= 64 * EPS * typical))
+    isolation = min(_ISOLATION, _CHANCE / (len(ordered) - len(tiny)))
     is_noise = (
-        (width > 0) & (width <= _ISOLATION * clearance) & (is_distinct | (width <= 8 * EPS * np.abs(high)))
+        (width > 0) & (width <= isolation * clearance) & (is_distinct | (width <= 8 * EPS * np.abs(high)))
     )
     if not is_noise.any():
         return values

@@ -11,6 +11,8 @@ from episplines.inputs import Array, as_finite
 FINEST = 10
 """A step is looked for down to the smallest gap over this."""
 _TOLERANCE = 1e-3
+_SCREENED = 1000
+"""So many of the shortest gaps rule out most steps, at no cost that grows with the sample."""
 _HEAPS = 100, 50, 20, 10, 5, 2
 _UNLIKELY = 0.01
 
@@ -26,14 +28,23 @@ def read_steps(resolution: Any, dimension: int) -> Array:
 def lattice_step(values: Array) -> float | None:
     """The largest step of which every gap between two or more sorted, distinct values is a multiple."""
     gaps = np.diff(values)
+    shortest = np.partition(gaps, _SCREENED)[:_SCREENED] if len(gaps) > _SCREENED else None
     for parts in range(1, FINEST + 1):
-        step = gaps.min() / parts
-        for longest in (1.5, 30.5, np.inf):  # short gaps sharpen the step before long ones test it
-            some = gaps[gaps < longest * gaps.min() - _TOLERANCE * step]
-            step = some.sum() / np.rint(some / step).sum()
-        if np.abs(gaps / step - np.rint(gaps / step)).max() < _TOLERANCE:
-            return float(step) if step > 1e-9 * gaps.max() else None
+        if shortest is None or _sharpened(shortest, parts)[1] < 50 * _TOLERANCE:
+            step, miss = _sharpened(gaps, parts)
+            if miss < _TOLERANCE:
+                return step if step > 1e-9 * gaps.max() else None
     return None
+
+
+def _sharpened(gaps: Array, parts: int) -> tuple[float, float]:
+    """The step that goes about `parts` times into the least gap, and the gaps' worst miss, in steps."""
+    least = gaps.min()
+    step = least / parts
+    for longest in (1.5, 30.5, np.inf):  # short gaps sharpen the step before long ones test it
+        some = gaps[gaps < longest * least - _TOLERANCE * step]
+        step = some.sum() / np.rint(some / step).sum()
+    return float(step), float(np.abs(gaps / step - np.rint(gaps / step)).max())
 
 
 def detect_resolution(values: Array, counts: Array) -> float | None:

@@ -29,8 +29,7 @@ from episplines.estimation.problem import Aim
 from episplines.estimation.task import Task
 from episplines.feasibility.line.proof import refuse_if_proven
 from episplines.inputs import Array
-from episplines.numerics.vectors import mid_levels
-from episplines.observations.departure import Departure, find_departure, is_plainly_near
+from episplines.observations.departure import Departure, NodeMasses, find_departure, is_plainly_near
 from episplines.observations.reading import Observed
 from episplines.observations.sample import Sample
 from episplines.pilots.line.estimate import Pilot, estimate_pilot
@@ -147,11 +146,10 @@ class LineTask(Task):
         return score, self.pilot.degrees_of_freedom
 
     def is_plainly_near(self, result: Result) -> bool:
-        if not (self.sample and self.sample.is_exact) or self.observed.lattice or self.facts.atoms:
-            return False
+        assert self.sample
         field = result.solution.point.field
-        levels = mid_levels(field.mass) / field.total
-        return is_plainly_near(self.sample, lambda x: np.interp(x, field.grid.points[:, 0], levels))
+        rough = NodeMasses(field.grid.points[:, 0], field.mass / field.total)
+        return not self.facts.atoms and is_plainly_near(self.sample, rough)
 
     def departure(self, density: Univariate) -> Departure | None:
         assert self.sample

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import log10
@@ -208,6 +209,9 @@ class Likelihood:
         means = (weighted @ self.spans.T).reshape(*scores.shape[:2], -1) / chances[:, None]
         net = self.size * masses - shared
         information = (scores * net[:, None]) @ scores.mT + (means * self.span_counts) @ means.mT
+        with suppress(np.linalg.LinAlgError):  # it is usually positive, which is far quicker to confirm
+            np.linalg.cholesky(information + 1e-9 * np.eye(information.shape[1]))
+            return gradient, information
         values, vectors = np.linalg.eigh(information)
         return gradient, (vectors * np.abs(values[:, None])) @ vectors.mT
 

@@ -13,6 +13,7 @@ from scipy import special
 from scipy.interpolate import CubicSpline
 
 from episplines.inputs import Array
+from episplines.numerics.vectors import gaps_of
 from episplines.numerics.warps import Identity, NormalScore, Warp
 from episplines.pilots.line.guide import Guide
 
@@ -76,8 +77,8 @@ class Curves:
         """The curves with these medians, slopes at the median, and splines."""
         log_slope = log_spread[:, None] + bends @ _SPLINE.T
         u = np.zeros_like(log_slope)
-        u[:, 1:] = np.cumsum(STEP * np.exp(log_slope[:, :-1]) * special.exprel(np.diff(log_slope)), axis=1)
-        return cls(warp, location[:, None] + (u - u[:, [MIDDLE]]), log_slope)
+        u[:, 1:] = (STEP * np.exp(log_slope[:, :-1]) * special.exprel(gaps_of(log_slope))).cumsum(axis=1)
+        return cls(warp, location[:, None] + (u - u[:, MIDDLE, None]), log_slope)
 
     def with_power_tails(self, indices: tuple[float | None, float | None]) -> "Curves":
         """Each side that has an index is drawn out from the median, as Student's t draws out a normal."""
@@ -106,15 +107,15 @@ class Curves:
     def spread(self) -> Array:
         """Half the range of u from z = -1 to 1, as a column."""
         one = round(1 / STEP)
-        return (self.u[:, [MIDDLE + one]] - self.u[:, [MIDDLE - one]]) / 2
+        return (self.u[:, MIDDLE + one, None] - self.u[:, MIDDLE - one, None]) / 2
 
     def at(self, z: Array) -> Array:
         """u at the scores z, a row for each curve or one for all: Hermite's cubic."""
-        place = np.clip((z - SCORES[0]) / STEP, 0, len(SCORES) - 1 - 1e-9)
-        cell, rows = place.astype(int), np.arange(len(self.u))[:, None]
-        t, start = place - cell, self.u[rows, cell]
-        rise = self.u[rows, cell + 1] - start
-        first, last = (STEP * np.exp(self.log_slope[rows, cell + k]) - rise for k in (0, 1))
+        t, cell = np.modf(((z - SCORES[0]) / STEP).clip(0, len(SCORES) - 1 - 1e-9))
+        ends = cell.astype(int) + np.arange(0, self.u.size, len(SCORES))[:, None] + [[[0]], [[1]]]
+        start, end = self.u.take(ends, mode="clip")
+        rise = end - start
+        first, last = STEP * np.exp(self.log_slope.take(ends, mode="clip")) - rise
         return start + t * (rise + (1 - t) * ((1 - t) * first - t * last))
 
     def scores(self, x: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,8 @@ _MOST_STARTS = 5
 _NO_LUMPS = 30.0
 _ANCHOR = 0.03
 """The weight that settles whatever the facts and the prior leave open."""
-_BENDING = np.abs(SCORES) <= KNOTS[-1]
+_BENDING = slice(*SCORES.searchsorted([KNOTS[0] - 1e-9, KNOTS[-1] + 1e-9]))
+_TURNS = np.diff(np.delete(np.eye(BENDS + 1), BENDS // 2, 0))
 _WORST = 1e3 * HARD
 
 
@@ -85,14 +86,17 @@ class Form:
             changes = start + rows
             numbers = self.numbers + step * changes
             plain = Curves.bent(self.warp, numbers[:, 0], numbers[:, 1], numbers[:, 2:])
-            turns = np.diff(np.insert(numbers[:, 2:], BENDS // 2, 0, axis=1))
+            turns = numbers[:, 2:] @ _TURNS
             prior = [_ANCHOR * np.arcsinh(changes[:, :2]), turns * (_ANCHOR if habits else 0.1)]
             prior += [3 * turns] if self.size < 2 else _roughness(plain, habits or Habits(0, 0, 0, 0, 0))
-            return np.hstack([firmness * matcher.residuals(_with_tails(matcher, plain)), *prior])
+            return np.concatenate([firmness * matcher.residuals(_with_tails(matcher, plain)), *prior], axis=1)
 
         changes = np.zeros(len(step))
         for firmness in (0.02, 1.0):  # steps along the facts at their full weight would have to be tiny
-            changes = changes + _least_squares(partial(residuals, firmness, changes), len(step))[0]
+            change, misfit, _ = _least_squares(partial(residuals, firmness, changes), len(step))
+            changes = changes + change
+            if misfit < 1e-14:
+                break
         return replace(self, numbers=self.numbers + step * changes)
 
 
@@ -142,18 +146,17 @@ def _costs(residuals: Array) -> Array:
 def _least_squares(residuals: Callable[[Array], Array], size: int) -> tuple[Array, float, Array]:
     """From zero, the best numbers, their misfit and the Jacobian. `residuals` takes many rows at once."""
 
-    def tamed(rows: Array) -> Array:
-        found = np.clip(np.nan_to_num(residuals(rows - 1), nan=_WORST), -_WORST, _WORST)
-        return np.pad(found, ((0, 0), (0, 1)))
+    nudges = 1e-6 * np.eye(size + 1, size) - 1  # from ones, as SciPy's first step is relative to the start
 
-    def jacobian(numbers: Array) -> Array:
-        values = tamed(numbers + 1e-6 * np.eye(size + 1, size))
-        return (values[:-1] - values[-1]).T / 1e-6
+    @lru_cache(1)  # nearly every trial is kept, and one batch costs little more than one row
+    def around(numbers: bytes) -> tuple[Array, Array]:
+        found = residuals(np.frombuffer(numbers) + nudges)
+        values = np.zeros((size + 1, found.shape[1] + 1))
+        values[:, :-1] = np.maximum(np.fmin(found, _WORST), -_WORST)
+        return values[-1], (values[:-1] - values[-1]).T / 1e-6
 
-    # From ones, as SciPy's first step is relative to the start.
-    found = least_squares(
-        lambda v: tamed(v[None])[0], np.ones(size), jacobian, ftol=1e-7, gtol=1e-8, max_nfev=60
-    )
+    value, jacobian = (lambda v: around(v.tobytes())[0].copy()), (lambda v: around(v.tobytes())[1].copy())
+    found = least_squares(value, np.ones(size), jacobian, ftol=1e-7, gtol=1e-8, max_nfev=60)
     return found.x - 1, float(np.sqrt(2 * found.cost)) / HARD, found.jac
 
 

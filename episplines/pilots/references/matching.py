@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from itertools import groupby
+from math import isfinite
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from episplines.constraints.facts import Facts
 from episplines.constraints.kinds import Rank
 from episplines.inputs import Array
 from episplines.numerics.quadrature import gauss
+from episplines.numerics.vectors import gaps_of
 from episplines.pilots.references.curves import MIDDLE, SCORES, STEP, Curves
 
 HARD = 1e3
@@ -47,11 +50,11 @@ class Target(NamedTuple):
     @property
     def reading(self) -> Reading:
         """The first reading in which it counts as a value."""
-        return Reading((self.lower != self.upper) + bool(np.isinf(self.upper - self.lower)))
+        return Reading((self.lower != self.upper) + (not isfinite(self.upper - self.lower)))
 
     @property
     def middle(self) -> float:
-        return float(np.mean([end for end in (self.lower, self.upper) if np.isfinite(end)]))
+        return fmean(end for end in (self.lower, self.upper) if isfinite(end))
 
     @property
     def weight(self) -> float:
@@ -129,25 +132,31 @@ class Matcher:
             columns.append(_HINT * np.log((high - low) / 2 / np.array(self.spreads)))
             if self.hint and (self.hint[1] or self.reading >= Reading.HINTS):
                 columns.append(_HINT * np.arcsinh(2 * (median - self.hint[0]) / (high - low)))
-        return np.hstack(columns)
+        return np.concatenate(columns, axis=1)
 
     def _stands_in(self, target: Target) -> bool:
         return Reading.VALUES < target.reading <= self.reading
 
+    @cached_property
+    def _ranks(self) -> tuple[Array, Array, Array, Array]:
+        """The quantiles' levels beside the atoms; their ends and middles; their weights; which stand in."""
+        targets = [target for target in self.targets if target.p]
+        table = np.array([(t.p, t.lower, t.upper, t.middle, t.weight) for t in targets]).reshape(-1, 5).T
+        places, masses = self._atoms
+        p = np.clip((table[0] - (places <= table[3, :, None]) @ masses) / (1 - masses.sum()), 1e-9, 1 - 1e-9)
+        return p, table[1:4], table[4], np.array([self._stands_in(target) for target in targets])
+
     def _quantiles(self, curves: Curves) -> Array:
         """Misses in the warp's coordinate, where quantiles that disagree are averaged."""
-        targets = [target for target in self.targets if target.p]
-        if not targets:
+        p, ends, weight, stands_in = self._ranks
+        if not len(p):
             return curves.u[:, :0]
-        p, lower, upper, middle, weight = np.array(
-            [(t.p, t.lower, t.upper, t.middle, t.weight) for t in targets]
-        ).T
-        places, masses = self._atoms
-        p = np.clip((p - (places <= middle[:, None]) @ masses) / (1 - masses.sum()), 1e-9, 1 - 1e-9)
         z = special.ndtri(self._levels(curves, p))
-        u, unit = curves.at(z), curves.at(z + 0.5) - curves.at(z - 0.5)
-        ends = np.array([lower, upper, middle])
-        lower, upper, middle = np.where(np.isinf(ends), ends, curves.warp.forward(np.nan_to_num(ends))[0])
+        u, below, above = np.split(curves.at(np.concatenate([z, z - 0.5, z + 0.5], axis=-1)), 3, axis=1)
+        unit, is_open = above - below, np.isinf(ends)
+        lower, upper, middle = np.where(
+            is_open, ends, curves.warp.forward(np.where(is_open, ends[2], ends))[0]
+        )
         for hole in sorted(self.facts.exclusions, key=lambda hole: -hole.lower[0]):
             # Closed up, or a quantile would jump across it.
             first, last = curves.warp.forward(np.nan_to_num(np.append(hole.lower, hole.upper)))[0]
@@ -156,18 +165,19 @@ class Matcher:
                     v - 0.999 * np.clip(v - first, 0, last - first) for v in (u, lower, upper, middle)
                 )
         # In units of the curve's own slope, a wider curve would seem to settle any disagreement.
-        firm = np.flatnonzero((weight == HARD) & (lower == upper))
-        firm = firm[np.argsort(p[firm])]
-        slopes = np.pad(np.diff(middle[firm]) / np.diff(special.ndtri(p[firm])), 1)
+        firm = ((weight == HARD) & (lower == upper)).nonzero()[0]
+        firm = firm[p[firm].argsort()]
+        slopes = np.concatenate([[0], gaps_of(middle[firm]) / gaps_of(special.ndtri(p[firm])), [0]])
         slopes = np.where(slopes > 0, slopes, np.inf)
         unit[:, firm] = np.minimum(unit[:, firm], 3 * np.minimum(slopes[1:], slopes[:-1])[: len(firm)])
         pooled = (weight < HARD) & (lower == upper)
         if len(set(middle[pooled])) > 1:
             unit[:, pooled] = middle[pooled].std() / 3
-        miss = (u - np.clip(u, lower, upper)) / unit
+        miss = (u - u.clip(lower, upper)) / unit
         miss = weight * np.where(pooled, miss, np.arcsinh(miss))
-        stands_in = [self._stands_in(target) for target in targets]
-        return np.hstack([miss, _STAND_IN * np.arcsinh((u - middle) / curves.spread)[:, stands_in]])
+        return np.concatenate(
+            [miss, _STAND_IN * np.arcsinh((u - middle) / curves.spread)[:, stands_in]], axis=1
+        )
 
     def _levels(self, curves: Curves, p: Array) -> Array:
         """The curves' own levels at which a share `p` of what the exclusions leave lies below."""
@@ -184,31 +194,35 @@ class Matcher:
         targets = [target for target in self.targets if not target.p]
         if not (targets or self.facts.divergences):
             return curves.u[:, :0]
-        rules = [gauss(np.sort(np.append(_PANELS, cuts)), 5) for cuts in curves.scores(self._marks)]
-        z, weights = np.array(rules).swapaxes(0, 1)
-        points, rows = curves.warp.inverse(curves.at(z))[..., None], []
-        for x, scores, rule, log_width in zip(points, z, weights, curves.log_width, strict=True):
-            shares = rule * np.exp(-(scores**2) / 2) * self.facts.allows(x)
+        cuts = curves.scores(self._marks) if len(self._marks) else curves.u[:, :0]
+        z, weights = np.array([gauss(np.sort(np.concatenate([_PANELS, row])), 5) for row in cuts]).swapaxes(
+            0, 1
+        )
+        points, rows, (places, masses) = curves.warp.inverse(curves.at(z))[..., None], [], self._atoms
+        weights *= np.exp(-(z**2) / 2) * self.facts.allows(points.reshape(-1, 1)).reshape(z.shape)
+        width = sum(1 + self._stands_in(target) for target in targets) + len(self.facts.divergences)
+        for index, (x, scores, shares) in enumerate(zip(points, z, weights, strict=True)):
             alive, total = shares > 0, shares.sum()
-            if not (alive.any() and np.isfinite(x).all()):
-                rows.append([np.nan])
+            if not (total > 0 and np.isfinite(x).all()):
+                rows.append([np.nan] * width)
                 continue
             x, scores, shares = x[alive], scores[alive], shares[alive] / total
-            row, (places, masses) = [], self._atoms
-            whole = np.vstack([x, places[:, None]]), np.append(shares * (1 - masses.sum()), masses)
+            whole = np.concatenate([x, places[:, None]]), np.concatenate([shares * (1 - sum(masses)), masses])
+            row = []
             for target in targets:
                 value, influence, *_ = target.fact.measure(*whole)
-                goals = [(target.weight, np.clip(value, target.lower, target.upper))]
-                goals += [(_STAND_IN, target.middle)] * self._stands_in(target)
+                goals = [(target.weight, min(max(value, target.lower), target.upper))]
+                goals += [(_STAND_IN, target.middle)] if self._stands_in(target) else []
                 row += [w * _miss(target.fact, value, influence, whole[1], goal) for w, goal in goals]
             for near in self.facts.divergences:
-                log_density = -(scores**2) / 2 - np.interp(scores, SCORES, log_width) - np.log(total)
+                log_density = (
+                    -(scores**2) / 2 - np.interp(scores, SCORES, curves.log_width[index]) - np.log(total)
+                )
                 row.append(
                     _SHAPE * np.sqrt(np.log1p(shares / np.exp(log_density) @ near.term(x, log_density)[0]))
                 )
             rows.append(row)
-        width = sum(1 + self._stands_in(target) for target in targets) + len(self.facts.divergences)
-        return np.array([np.broadcast_to(row, width) for row in rows])
+        return np.array(rows)
 
     def _shapes(self, curves: Curves) -> list[Array]:
         """The density is level at a stated mode, and its quantiles pair off about a stated centre."""
