@@ -30,11 +30,15 @@ _DUST = 1e-7
 
 
 class Aim(NamedTuple):
-    """What to minimise, a sound first guess, and the size of a notable change in each coefficient."""
+    """What to minimise, a sound first guess, and the size of a notable change in each coefficient.
+
+    A `negligible` gain need not be claimed.
+    """
 
     objective: Sequence[Summand]
     start: Array
     scale: Array
+    negligible: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +55,7 @@ class Problem:
     objective: Sequence[Summand]
     start: Array
     scale: Array
+    negligible: float
     facts: Facts
     region: Region
     integrals: Integrals
@@ -109,7 +114,8 @@ class Problem:
 
     def solve(self, backend: Backend, start: Array | None = None) -> Solution:
         """A local optimum, by sequential quadratic programming."""
-        return minimise(self, self.whole_region, self.start if start is None else start, backend)
+        start = self.start if start is None else start
+        return minimise(self, self.whole_region, start, backend, negligible=self.negligible)
 
     def attained(self, solution: Solution) -> float:
         """The log-likelihood less every penalty, over all observations. `multipliers` are its slopes."""

@@ -23,20 +23,25 @@ _FIRST_LEVEL, _LAST_LEVEL = 3.0, 1e9
 _LEAST_DAMPING = 1e-11
 _CONVERGED = 2e-9
 """The gain expected of a step that is the last."""
-_LEFT_OVER = 5e-12
 _NEAR_ENOUGH = 3e-7
 """The miss of a smooth constraint that is left to stand if it will not shrink: inside the audit's limit."""
 
 
 def minimise(
-    problem: Program, region: Region, start: Array, backend: Backend, runs: Array | None = None
+    problem: Program,
+    region: Region,
+    start: Array,
+    backend: Backend,
+    runs: Array | None = None,
+    negligible: float = 0.0,
 ) -> Solution:
     """Minimise the problem's objective over `region`, subject to its smooth constraints.
 
-    Those come in `runs`, usually of one each, and only the worst miss in a run has a price.
+    Those come in `runs`, usually of one each, and only the worst miss in a run has a price. A step that
+    could gain only a `negligible` amount may be left out.
     """
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        return _Search(problem, region, start, backend, runs).run()
+        return _Search(problem, region, start, backend, runs, negligible).run()
 
 
 def _is_sparse(problem: Program, x: Array) -> bool:
@@ -47,9 +52,15 @@ def _is_sparse(problem: Program, x: Array) -> bool:
 
 class _Search:
     def __init__(
-        self, problem: Program, region: Region, start: Array, backend: Backend, runs: Array | None
+        self,
+        problem: Program,
+        region: Region,
+        start: Array,
+        backend: Backend,
+        runs: Array | None,
+        negligible: float,
     ) -> None:
-        self.problem, self.backend = problem, backend
+        self.problem, self.backend, self.negligible = problem, backend, negligible
         is_sparse = backend.name == DefaultBackend.name and not region.cones and _is_sparse(problem, start)
         self.table = Table(problem, region, is_sparse, runs)
         self.point = problem.at(self.table.tied(start))
@@ -137,7 +148,7 @@ class _Search:
         if abs(fall - gain) < 1e-9 * gain and not len(self.point.values):
             return True
         length = np.abs(trial.change / self.table.scale).max()
-        return gain * length**2 / 20 + 2 * (fall - gain) ** 2 / gain < _LEFT_OVER
+        return gain * length**2 / 20 + 2 * (fall - gain) ** 2 / gain < self.negligible
 
     def _is_hopeless(self) -> bool:
         """Whether a clear miss has outlasted many steps at a price that dwarfs the objective."""

@@ -193,3 +193,14 @@ def test_censoring_in_other_forms_is_pointed_to_intervals():
         es.fit(stats.CensoredData(uncensored=[1, 2], right=[3]))
     with pytest.raises(es.InputError, match="status == 2"):
         es.Intervals.right_censored([1, 2], [1, 2])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_neighbours_among_a_million_values_are_no_tie(seed):
+    assert len(read(np.random.default_rng(seed).gamma(3, size=10**6)).sample.points) == 10**6
+
+
+def test_a_lattice_is_found_among_thousands_of_distinct_values():
+    x = np.random.default_rng(0).normal(size=30_000)
+    assert read(x.round(3)).steps == pytest.approx([1e-3])
+    assert not read(np.append(x, x[:50])).steps.any()
