@@ -22,7 +22,7 @@ def snapped(values: Array, marks: Array) -> Array:
         return values
     typical, finite = np.sort(sizes)[len(sizes) // 2], np.isfinite(values)
     ordered = np.concatenate([values if finite.all() else values[finite], marks[np.isfinite(marks)]])
-    ordered.sort()
+    ordered.sort(kind="stable" if (values[1:] >= values[:-1]).all() else None)  # which merges sorted runs
     gaps = gaps_of(ordered)
     tiny = (gaps <= _NOISE * max(-ordered[0], ordered[-1])).nonzero()[0]
     tiny = tiny[gaps[tiny] <= _NOISE * np.maximum(np.abs(ordered[tiny]), typical)]
@@ -30,7 +30,7 @@ def snapped(values: Array, marks: Array) -> Array:
         return values
     breaks = np.diff(tiny) > 1
     first, last = tiny[np.append(True, breaks)], tiny[np.append(breaks, True)] + 1
-    low, high, gaps = ordered[first], ordered[last], np.pad(gaps, 1, constant_values=np.inf)
+    low, high, gaps = ordered[first], ordered[last], np.concatenate([[np.inf], gaps, [np.inf]])
     clearance, width = np.minimum(gaps[first], gaps[last + 1]), high - low
     # A tight group may also be the whole sample on a large offset, or the small end of many decades.
     has_company = len(ordered) - len(tiny) > 3

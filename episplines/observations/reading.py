@@ -15,7 +15,6 @@ from episplines.constraints.base import flatten
 from episplines.constraints.facts import Facts
 from episplines.errors import InputError
 from episplines.inputs import Array, aligned, read_labels, read_weights
-from episplines.numerics.vectors import among
 from episplines.observations.cloud import Cloud
 from episplines.observations.digits import snapped
 from episplines.observations.intervals import Intervals
@@ -123,7 +122,7 @@ def _read_line(
     if is_relative := are_relative(rows.counts, weighting, values[:, None], counts):
         rows = replace(rows, counts=as_effective_counts(rows.counts))
         notes["weights"] = _relative_note(rows.counts)
-    facts.check_data(values[~among(values, atom_places(facts)), None])
+    facts.check_data((values[~np.isin(values, atom_places(facts))] if facts.atoms else values)[:, None])
     if facts.lattices:
         lattice, facts = Lattice.settle(facts, values)
         rows = lattice.as_cells(_wrapped(rows, facts))

@@ -43,7 +43,9 @@ def tally(values: Array, counts: Array) -> tuple[Array, Array]:
         return values.copy(), counts.copy()
     if (counts == 1).all():  # sorting values alone is several times faster than sorting indices
         values = np.sort(values)
-        starts = np.concatenate([[True], values[1:] != values[:-1], [True]]).nonzero()[0]
+        if (differ := values[1:] != values[:-1]).all():
+            return values, counts.copy()
+        starts = np.concatenate([[True], differ, [True]]).nonzero()[0]
         return values[starts[:-1]], gaps_of(starts).astype(float)
     distinct, position = np.unique(values, return_inverse=True)
     return distinct, np.bincount(position, counts, len(distinct))
