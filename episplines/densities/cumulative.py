@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from math import comb
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 
 from episplines.inputs import Array
 from episplines.numerics.quadrature import EPS, NODES, TO_CHEBYSHEV, Panels, gauss
@@ -14,10 +14,11 @@ _TAIL_NODES, _TAIL_WEIGHTS = gauss(np.append(0, 2.0 ** np.arange(24)), 8)
 _TERMS = len(NODES)
 _TO_POWERS = np.array(
     [
-        np.pad(Chebyshev.basis(k, [0, 1]).convert(kind=Polynomial).coef, (0, _TERMS - 1 - k))
-        for k in range(_TERMS)
+        [(-1) ** (n + k) * 4**k * comb(n + k, 2 * k) * n / (n + k) if n else k == 0 for k in range(_TERMS)]
+        for n in range(_TERMS)
     ]
 )
+"""Each Chebyshev polynomial on [0, 1], by its powers."""
 _AT_NODES = np.vander(NODES[:-1], _TERMS + 1).T
 
 
