@@ -48,7 +48,7 @@ class LogLikelihood:
             gradient, gram = self.mean_row + self.share * design.pull(field.rate), design.gram(field.bend)
             return gradient, gram, None if self.share == 1 else (self.share - 1) * gram
 
-        return Part(self.mean_row @ field.x + self.share * field.total, expand)
+        return Part(field.x @ self.mean_row + self.share * field.total, expand)
 
     def in_cvxpy(self, x: Any) -> Any:
         """The same, less the mass, as a CVXPY expression."""
@@ -95,10 +95,10 @@ class IntervalLikelihood:
 
     def at(self, field: Field) -> Part:
         ends, first, last = self._runs
-        bounds, size = np.append(ends, len(field.mass)), len(ends) + 1
+        bounds, size = np.append(ends, field.mass.shape[-1]), len(ends) + 1
         run = np.repeat(np.arange(len(ends)), np.diff(bounds))
-        totals = np.bincount(run, field.mass, len(ends))
-        leftward = np.cumsum(totals)[first] - totals[first] < field.total / 2
+        totals = np.add.reduceat(np.concatenate([field.mass.T, 0 * field.mass.T[:1]]), ends)
+        leftward = field.total[..., None] / 2 > (np.cumsum(totals, axis=0)[first] - totals[first]).T
 
         def sums(columns: Array) -> Array:  # from the nearer end, so that a far tail keeps its digits
             zero = np.zeros_like(columns[:1])
@@ -128,7 +128,7 @@ class IntervalLikelihood:
             hidden = design.gram(covering[run] * field.bend)
             return -self.shares @ moves, 0 * hidden, outer(moves, self.shares) - hidden
 
-        return Part(-self.shares @ np.log(masses), expand)
+        return Part(-np.log(masses) @ self.shares, expand)
 
 
 @dataclass(frozen=True)

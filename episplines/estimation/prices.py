@@ -45,11 +45,11 @@ class Prices:
                 found.append(cls(facts, slope, grid))
         return found
 
-    def _payoffs(self, columns: Array) -> Array:
-        """The matrix of the payoffs at the grid's points, times `columns`."""
-        behind = np.cumsum(columns[:: self._way], axis=0)
-        prices = np.cumsum(self._steps[:, None] * np.roll(behind, 1, axis=0), axis=0)
-        return prices[self._last] + self._rest[:, None] * behind[self._last]
+    def _payoffs(self, rows: Array) -> Array:
+        """The sum of each payoff at the grid's points, weighted by each of `rows`."""
+        behind = np.cumsum(rows[..., :: self._way], axis=-1)
+        prices = np.cumsum(self._steps * np.roll(behind, 1, axis=-1), axis=-1)
+        return prices[..., self._last] + self._rest * behind[..., self._last]
 
     def _paid(self, holdings: Array) -> Array:
         """`holdings` times the matrix of the payoffs."""
@@ -58,21 +58,21 @@ class Prices:
         return np.cumsum(rises[::-1])[::-1][:: self._way]
 
     def at(self, field: Field) -> Local:
-        prices = self._payoffs(field.mass[:, None])[:, 0] + _TINY
+        prices, total = self._payoffs(field.mass) + _TINY, field.total[..., None]
 
         def expand() -> tuple[Array, Curvature]:
             design = field.grid.design
-            gradients = self._payoffs(dense(design.matrix) * field.rate[:, None]) / prices[:, None]
-            of_total = design.pull(field.rate) / field.total
+            moves = self._payoffs(dense(design.matrix).T * field.rate[..., None, :])
+            gradients, of_total = moves.swapaxes(-1, -2) / prices[..., None], design.pull(field.rate) / total
 
             def curvature(pulls: Array, hessian: Hessian) -> None:
                 hessian.on_points += (self._paid(pulls / prices) - pulls.sum() / field.total) * field.bend
                 rows = np.vstack([gradients[pulls != 0], of_total])
                 hessian.matrix += outer(rows, np.append(-pulls[pulls != 0], pulls.sum()))
 
-            return gradients - of_total, curvature
+            return gradients - of_total[..., None, :], curvature
 
-        return Local(np.log(prices / field.total), expand)
+        return Local(np.log(prices / total), expand)
 
     def units(self, field: Field) -> Array:
         return np.exp(-self.at(field).values)

@@ -18,7 +18,6 @@ from episplines.estimation.objective import Summand
 from episplines.estimation.terms import Field, Hessian
 from episplines.inputs import Array
 from episplines.numerics.matrices import Square, row_sizes
-from episplines.numerics.quadrature import log_integral
 from episplines.solvers.backends import Backend
 from episplines.solvers.driver import minimise
 from episplines.solvers.problem import Region, Solution
@@ -77,7 +76,7 @@ class Problem:
     ) -> Problem:
         """The problem, with its integrals compiled. Pass no `constant` if a back end has conditions on s."""
         constant = constant if link.is_log and not facts.envelopes else None
-        integrals = Integrals.compile(facts, _field(grid, link, constant, aim.start), size, elsewhere, panels)
+        integrals = Integrals.compile(facts, Field(grid, link, aim.start, constant), size, elsewhere, panels)
         aim = aim._replace(objective=[*aim.objective, *nearnesses(facts, grid, size)])
         return cls(grid, link, *aim, facts, region, integrals, size, constant)
 
@@ -110,7 +109,7 @@ class Problem:
 
     def at(self, x: Array) -> Evaluation:
         """The objective and the smooth constraints at `x`, renormalised if that is free."""
-        return Evaluation(self, _field(self.grid, self.link, self.constant, x))
+        return Evaluation(self, Field(self.grid, self.link, x, self.constant))
 
     def solve(self, backend: Backend, start: Array | None = None) -> Solution:
         """A local optimum, by sequential quadratic programming."""
@@ -144,14 +143,6 @@ class Problem:
 
 def _joined(parts: Iterable[Any]) -> Array:
     return np.concatenate([[], *parts], axis=None)
-
-
-def _field(grid: Grid, link: Link, constant: Array | None, x: Array) -> Field:
-    s = grid.design.apply(x)
-    if constant is not None:
-        shift = log_integral(-s, grid.weights)
-        x, s = x + shift * constant, s + shift
-    return Field(grid, link, x, s)
 
 
 class Evaluation:

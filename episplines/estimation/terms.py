@@ -1,10 +1,12 @@
 """The integral facts, as smooth constraints on a spline's coefficients.
 
 Hard ones are posed on a log scale, where they stay nearly linear however far the start is from them.
+Values and gradients can be had for many splines at once, along a leading axis; curvature for only one.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
@@ -20,12 +22,30 @@ _TINY = 1e-300
 
 
 class Field:
-    """A spline `s` on a grid, with each point's probability `mass` and its two derivatives in s."""
+    """A spline `s` on a grid, with each point's probability `mass` and its two derivatives in s.
 
-    def __init__(self, grid: Grid, link: Link, x: Array, s: Array) -> None:
-        self.grid, self.link, self.x, self.s = grid, link, x, s
-        self.mass, self.rate, self.bend = (grid.weights * part for part in link.density(s))
-        self.total = float(self.mass.sum())
+    Given the coefficients of the `constant` function 1, it adds as much of that as makes the mass 1.
+    """
+
+    def __init__(self, grid: Grid, link: Link, x: Array, constant: Array | None = None) -> None:
+        self.grid, self.link, self.x, self.s = grid, link, x, grid.design.apply(x.T).T
+        least = 0.0 if constant is None else self.s.min(axis=-1, keepdims=True)
+        if link.is_log:  # an exponential that underflows takes six times as long
+            logs = least - self.s
+            self.mass = np.exp(logs, out=np.zeros_like(logs), where=~(logs < UNDERFLOW))
+        else:
+            self.mass = np.maximum(self.s, 0)
+        self.mass *= grid.weights
+        if constant is not None:
+            total = self.mass.sum(axis=-1, keepdims=True)
+            shift = np.log(total) - least
+            self.x, self.s = x + shift * constant, self.s + shift
+            self.mass /= total
+        self.total, self.bend = self.mass.sum(axis=-1), self.mass if link.is_log else 0 * grid.weights
+
+    @cached_property
+    def rate(self) -> Array:
+        return -self.mass if self.link.is_log else np.broadcast_to(self.grid.weights, self.s.shape)
 
 
 class Hessian:
@@ -80,9 +100,8 @@ class Mass:
             if abs(multiplier[0]) > 1e-3:  # it is zero unless some fact resists a rescaling of the density
                 hessian.on_points += multiplier[0] * field.bend / field.total
 
-        return Local(
-            np.log(field.total), lambda: (field.grid.design.pull(field.rate) / field.total, curvature)
-        )
+        pull, total = field.grid.design.pull, field.total
+        return Local(np.log(total), lambda: (pull(field.rate) / total[..., None], curvature))
 
     def units(self, field: Field) -> float:
         return 1.0
@@ -100,20 +119,20 @@ class Balances:
         self._signs = np.repeat([1.0, -1.0], len(facts))
 
     def at(self, field: Field) -> Local:
-        means, count = self._parts @ field.mass + _TINY, len(self.facts)
+        means, count = field.mass @ self._parts.T + _TINY, len(self.facts)
 
         def expand() -> tuple[Array, Curvature]:
-            gradients = field.grid.design.pull(self._parts * field.rate) / means[:, None]
+            gradients = field.grid.design.pull(self._parts * field.rate[..., None, :]) / means[..., None]
 
             def curvature(multipliers: Array, hessian: Hessian) -> None:
                 signed = np.tile(multipliers, 2) * self._signs
                 hessian.on_points += signed @ (self._parts * field.bend / means[:, None])
                 hessian.matrix -= outer(gradients, signed)
 
-            return gradients[:count] - gradients[count:], curvature
+            return gradients[..., :count, :] - gradients[..., count:, :], curvature
 
         logs = np.log(means)
-        return Local(logs[:count] - logs[count:], expand)
+        return Local(logs[..., :count] - logs[..., count:], expand)
 
     def units(self, field: Field) -> Array:
         return 1 / (self._parts[: len(self.facts)] @ field.mass + _TINY)
@@ -133,10 +152,9 @@ class Rescaled:
         self.facts = (self.fact,)
         self.lower, self.upper = map(self._convert, self.limits)
 
+    @np.errstate(divide="ignore")
     def _convert(self, value: float) -> float:
-        if not self.logged:
-            return value / self.scale
-        return float(np.log(value + self.scale)) if value + self.scale > 0 else -np.inf
+        return np.log(np.fmax(value + self.scale, 0)) if self.logged else value / self.scale
 
     def _unit(self, value: float) -> float:
         return 1 / (value * self.logged + self.scale + _TINY)
@@ -147,7 +165,7 @@ class Rescaled:
 
         def expand() -> tuple[Array, Curvature]:
             gradient, inner_curvature = inner()
-            gradient = gradient * unit
+            gradient = (gradient.T * unit).T
 
             def curvature(multiplier: Array, hessian: Hessian) -> None:
                 inner_curvature(multiplier[0] * unit, hessian)
@@ -164,30 +182,31 @@ class Rescaled:
 
 def statistic(bound: records.StatisticBound, field: Field) -> Local:
     """A statistic of the normalised density."""
-    alive = field.grid.weights * field.rate != 0
-    shares = field.mass[alive] / field.total
-    if not np.isfinite(field.total) or not alive.any():
-        return Local(np.nan, lambda: (field.x * np.nan, lambda *_: None))
-    value, influence, features, coupling = bound.measure(field.grid.points[alive], shares)
+    alive, total = np.atleast_2d(field.grid.weights * field.rate).any(axis=0), field.total[..., None]
+    if not np.isfinite(total).any() or not alive.any():
+        return Local(field.total * np.nan, lambda: (field.x * np.nan, lambda *_: None))
+    points, shares = field.grid.points[alive], field.mass[..., alive] / total
+    measured = [bound.measure(points, row) for row in np.atleast_2d(shares)]
 
-    def centred(columns: Array) -> Array:
-        spread = np.zeros((*columns.shape[1:], len(alive)))
-        spread[..., alive] = (columns - shares @ columns).T / field.total
+    def centred(rows: Array) -> Array:
+        spread = np.zeros((*rows.shape[:-1], alive.size))
+        spread[..., alive] = (rows - (shares * rows).sum(axis=-1, keepdims=True)) / total
         return spread
 
     def expand() -> tuple[Array, Curvature]:
-        effect = centred(influence)
+        effect = centred(np.reshape([one.influence for one in measured], shares.shape))
 
         def curvature(multiplier: float, hessian: Hessian) -> None:
             hessian.on_points += multiplier * effect * field.bend
+            *_, features, coupling = measured[0]
             if features is not None and coupling is not None:
-                moves = field.grid.design.pull(centred(features) * field.rate)
+                moves = field.grid.design.pull(centred(features.T) * field.rate)
                 bends, axes = np.linalg.eigh(coupling)
                 hessian.matrix += outer(axes.T @ moves, multiplier * bends)
 
         return field.grid.design.pull(effect * field.rate), curvature
 
-    return Local(value, expand)
+    return Local(np.reshape([one.value for one in measured], field.total.shape)[()], expand)
 
 
 def information(bound: records.InformationBound, field: Field) -> Local:
@@ -196,7 +215,7 @@ def information(bound: records.InformationBound, field: Field) -> Local:
     designs = [
         grid.slope(axis) for axis in (range(grid.points.shape[1]) if bound.axis is None else [bound.axis])
     ]
-    slopes = [design.apply(field.x) for design in designs]
+    slopes = [design.apply(field.x.T).T for design in designs]
     rate = field.link.log_rates(field.s)[0]
 
     def expand() -> tuple[Array, Curvature]:
@@ -214,14 +233,16 @@ def information(bound: records.InformationBound, field: Field) -> Local:
         ]
         return np.sum(pulls, axis=0), curvature
 
-    return Local(sum(field.mass @ (rate * slope) ** 2 for slope in slopes), expand)
+    return Local(sum((field.mass * (rate * slope) ** 2).sum(axis=-1) for slope in slopes), expand)
 
 
 def divergence(bound: records.DivergenceBound, elsewhere: float, field: Field) -> Local:
     """The integral of a term in the log density, plus its fixed part `elsewhere`, off the grid."""
     grid, log_density = field.grid, field.link.log_density(field.s)
-    term, first, second = bound.term(
-        grid.points, np.maximum(log_density, -1e30 if field.link.is_log else UNDERFLOW)
+    floored = np.maximum(log_density, -1e30 if field.link.is_log else UNDERFLOW)
+    points = np.tile(grid.points, (field.total.size, 1))
+    term, first, second = np.reshape(
+        np.broadcast_arrays(*bound.term(points, floored.ravel())), (3, *floored.shape)
     )
 
     def expand() -> tuple[Array, Curvature]:
@@ -232,4 +253,4 @@ def divergence(bound: records.DivergenceBound, elsewhere: float, field: Field) -
 
         return grid.design.pull(grid.weights * first * rate), curvature
 
-    return Local(grid.weights @ term + elsewhere, expand)
+    return Local(term @ grid.weights + elsewhere, expand)

@@ -37,6 +37,9 @@ LIMITS = {
 }
 _BEYOND = 1e3
 """The -log density that stands for none, past an end that the shape sets."""
+IMPOSSIBLE = 1e300
+"""A -log likelihood that stands for infinity, which a coefficient of zero could not cancel."""
+_NEAR_ZERO = 1e-60
 _LEVELS = np.concatenate([np.linspace(-4.6, 0, 24), np.arange(0.5, 6, 0.5), np.arange(6, 42.0, 1.5)])
 """Values of y that resolve a member, out to a probability of 1e-18."""
 _GAPS = 10.0 ** -np.array([0.5, 1, 1.5, 2, 3, 4, 6])
@@ -47,6 +50,7 @@ class ExtremeBasis:
     """One member, of this `shape`, as a basis: the constant, and its -log density, whose coefficient is 1.
 
     The family's coefficients are the constant's and then the shape. `bulk` are points that span the data.
+    With a row of `shape` for each of many members, the basis has a function for each.
     """
 
     name: str
@@ -55,10 +59,19 @@ class ExtremeBasis:
     bulk: Array
     shape: Array
 
-    size = 2
     tails = (None, None)
-    constant = np.array([1.0, 0.0])
-    limits = np.ones((2, 1))
+
+    @property
+    def size(self) -> int:
+        return 1 + self.shape[..., 0].size
+
+    @property
+    def constant(self) -> Array:
+        return np.eye(1, self.size)[0]
+
+    @property
+    def limits(self) -> Array:
+        return np.ones((2, self.size - 1))
 
     @classmethod
     def matching(
@@ -86,39 +99,34 @@ class ExtremeBasis:
         """Where the density can be infinite."""
         return [self.origin] * (self.name == "weibull")
 
-    @property
-    def _line(self) -> tuple[float, float, float]:
-        """a, b and xi."""
+    @cached_property
+    def _line(self) -> tuple[Array, Array, Array]:
+        """a, b and xi, which is kept just off zero so that one formula serves."""
+        a, b, *rest = self.shape.T
         if self.name == "pareto":
-            return 0.0, np.exp(self.shape[0]), self.shape[1]
-        a, b = self.shape[:2]
-        return a, b, -1 / b if self.name == "weibull" else self.shape[2] if self.name == "gev" else 0.0
+            a, b, rest = 0 * a, np.exp(a), [b]
+        xi = -1 / b if self.name == "weibull" else rest[0] if rest else 0 * b
+        return a, b, xi + _NEAR_ZERO * (xi == 0)
 
-    @property
+    @cached_property
     def ends(self) -> tuple[float, float]:
         """The member's own support."""
         a, b, xi = self._line
         first = self.origin if self.name in ("weibull", "pareto") else -np.inf
-        if self.name == "weibull" or abs(xi) < 1e-30:
+        if self.name == "weibull":
             return first, np.inf
-        end = float(self.origin - self.width * (1 / xi + a) / b)
-        return (max(first, end), np.inf) if xi > 0 else (first, end)
+        end = self.origin - self.width * (1 / xi + a) / b
+        lower, upper = np.where(xi > 1e-30, np.maximum(first, end), first), np.where(xi < -1e-30, end, np.inf)
+        return lower.tolist(), upper.tolist()
 
     def _place(self, y: Array) -> Array:
         a, b, xi = self._line
         with np.errstate(over="ignore"):
-            z = (
-                np.exp(-(y + a) / b)
-                if self.name == "weibull"
-                else ((np.expm1(xi * y) / xi if xi else y) - a) / b
-            )
+            z = np.exp(-(y + a) / b) if self.name == "weibull" else (np.expm1(xi * y) / xi - a) / b
         return self.origin + self.width * z
 
     def _parts(self, x: Array, least: float) -> tuple[Array, Array, Array | float]:
-        """y, y' and exp(-y); NaN where the density is as good as zero.
-
-        A Weibull's z is at `least` this.
-        """
+        """y, y' and exp(-y); NaN where the density is as good as zero. A Weibull's z is at `least` this."""
         (a, b, xi), z = self._line, (x - self.origin) / self.width
         if self.name == "weibull":
             z = np.maximum(z, least)
@@ -126,7 +134,7 @@ class ExtremeBasis:
         else:
             t = a + b * z
             stretched = np.where(xi * t > -1, xi * t, np.nan)
-            y, rate = np.log1p(stretched) / xi if xi else t, b / (1 + stretched)
+            y, rate = np.log1p(stretched) / xi, b / (1 + stretched)
         return y, rate / self.width, 0.0 if self.name == "pareto" else np.exp(np.where(y > -150, -y, np.nan))
 
     @np.errstate(all="ignore")
@@ -144,29 +152,35 @@ class ExtremeBasis:
         return (1 + rise) * np.abs(rate) ** derivative
 
     def rows(self, x: Array, derivative: int = 0, side: str = "left") -> Array:
-        """The map from the two coefficients to a derivative at `x`."""
-        values = np.nan_to_num(self.minus_log(x, derivative), nan=0.0 if derivative else _BEYOND)
+        """The map from the coefficients to a derivative at `x`."""
+        values = np.nan_to_num(self.minus_log(x[:, None], derivative), nan=0.0 if derivative else _BEYOND)
         return np.column_stack([np.full(len(x), float(not derivative)), values])
 
     def total(self, x: Array, counts: Array) -> Array:
-        """counts @ rows(x); infinite if a point lies past an end."""
-        total = counts @ in_chunks(self.minus_log, x) if len(x) else 0.0
-        return np.array([counts.sum(), np.inf if np.isnan(total) else total])
+        """counts @ rows(x); `IMPOSSIBLE` if a point lies past an end."""
+        return np.append(counts.sum(), np.fmin(counts @ in_chunks(self.minus_log, x[:, None]), IMPOSSIBLE))
 
     @cached_property
     def landmarks(self) -> Array:
-        """Points that stay put as the shape changes."""
-        return np.union1d(self.bulk, self.poles)
+        """Points that stay put as the shape changes; or without a `bulk`, those that resolve the member."""
+        if len(self.bulk):
+            return np.union1d(self.bulk, self.poles)
+        body = self.own_edges[np.abs(self.own_edges - self.origin) < 1e12 * self.width]
+        return np.unique(np.hstack([body, self.poles, *(closing_in_on(at, self.width) for at in self.poles)]))
 
     @cached_property
     def own_edges(self) -> Array:
-        """Panels that resolve the member. They move with its shape, and close in on its ends."""
+        """Panels that resolve the member. They move with its shape, and close in on its ends.
+
+        Of many members, they follow the outermost at each level.
+        """
         (_, _, xi), y = self._line, _LEVELS[_LEVELS >= 0] if self.name == "pareto" else _LEVELS
         # Toward an end, or along a heavy tail, the density is a power: no panel may span a factor over 3.
-        y = subdivide(y, np.clip(np.ceil(np.diff(y) * abs(xi)), 1, 12).astype(int))
-        if xi > 0:  # a moment lies further out than the mass
-            y = np.append(y, np.linspace(y[-1], max(min(190 / xi, 600), y[-1]), 80))
-        x = np.append(self._place(y), self.ends)
+        y = subdivide(y, np.clip(np.ceil(np.diff(y) * abs(xi).max()), 1, 12).astype(int))
+        if xi.max() > _NEAR_ZERO:  # a moment lies further out than the mass
+            y = np.append(y, np.linspace(y[-1], max(min(190 / xi.max(), 600), y[-1]), 80))
+        places = self._place(y[:, None])
+        x = np.hstack([places.min(axis=1), places.max(axis=1), *self.ends])
         x = np.unique(x[np.abs(x - self.origin) < 1e85 * self.width])
         return x[np.append(True, np.diff(x) > 1024 * EPS * np.abs(x[1:]) + 1e-280) | np.isin(x, self.ends)]
 
@@ -181,10 +195,7 @@ class ExtremeBasis:
 
     def solved(self, coefficients: Array) -> ExtremeCurve:
         """The function with the family's coefficients."""
-        member = replace(self, shape=coefficients[1:])
-        body = member.own_edges[np.abs(member.own_edges - self.origin) < 1e12 * self.width]
-        closing_in = [closing_in_on(pole, self.width) for pole in self.poles]
-        return ExtremeCurve(replace(member, bulk=np.concatenate([body, *closing_in])), coefficients)
+        return ExtremeCurve(replace(self, shape=coefficients[1:], bulk=np.empty(0)), coefficients)
 
     @np.errstate(all="ignore")
     def share(self, x: Array, way: int) -> Array:
@@ -235,6 +246,7 @@ class ExtremeCurve:
         origin, width = float(basis.origin), float(basis.width)
         if basis.name == "weibull":
             return {"c": b, "loc": origin, "scale": width * float(np.exp(-a / b))}
+        xi *= xi != _NEAR_ZERO
         shape = {"gumbel": {}, "gev": {"c": -xi}, "pareto": {"c": xi}}[basis.name]
         return {**shape, "loc": origin - width * a / b, "scale": width / b}
 

@@ -133,8 +133,8 @@ class FamilyBasis:
         )
 
     def natural(self, working: Array) -> Array:
-        """The inverse of `working`; NaN outside its range."""
-        first, last = working[0], working[-1] if working[-1] > 0 else np.nan
+        """The inverse of `working`, for a column or many; NaN outside its range."""
+        first, last = working[0], np.where(working[-1] > 0, working[-1], np.nan)
         return np.array(
             {
                 "exponential": lambda: [np.exp(first)],

@@ -34,6 +34,12 @@ CASES = {
     "triangular": (new_style(stats.triang, c=0.3), [es.Support(0, 1)], False),
     "Weibull(1.5), censored": (new_style(stats.weibull_min, c=1.5), [es.Support(0)], True),
     "gamma(3), as a Family": (new_style(stats.gamma, a=3), [es.Family("gamma")], False),
+    "Weibull(1.5), censored, rising hazard": (
+        new_style(stats.weibull_min, c=1.5),
+        [es.Support(0), es.Increasing(of="hazard")],
+        True,
+    ),
+    "normal, variance known": (stats.Normal(), [es.Variance(1)], False),
 }
 
 

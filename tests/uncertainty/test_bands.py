@@ -117,3 +117,42 @@ def test_draws_on_a_wide_lattice_stay_near_the_data():
     counts = (5000 * np.random.default_rng(0).gamma(2, size=15)).round()
     low, high = es.fit(counts, [es.Support(0), es.Discrete()]).quantile_interval(0.5)
     assert counts.min() < low < np.median(counts) < high < counts.max()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_true_hazard_shape_leaves_the_seen_part_of_censored_data_alone(seed):
+    rng = np.random.default_rng(seed)
+    lives, ends = rng.gamma(3, size=100), rng.uniform(0, 2 + 3 * seed, 100)
+    data = es.Intervals.right_censored(np.minimum(lives, ends), lives < ends)
+    free, rising = (es.fit(data, [es.Support(0), *more]) for more in ([], [es.Increasing(of="hazard")]))
+    x = np.quantile(lives[lives < ends], [0.5, 0.9])
+    assert np.ravel(rising.bands(x, of="cdf")) == pytest.approx(np.ravel(free.bands(x, of="cdf")), rel=0.4)
+    assert len(rising.ensemble) > 190
+
+
+@pytest.mark.parametrize("family", ["gamma", "weibull", "gev", "pareto"])
+def test_every_draw_of_a_family_meets_the_facts(family):
+    facts = [es.Family(family), es.Quantile(0.9, 2.3), *[es.Support(0)] * (family == "pareto")]
+    draws = es.fit(EXPONENTIAL, facts).ensemble
+    assert len(draws) == 199
+    assert [draw.cdf(2.3) for draw in draws.members[::9]] == pytest.approx([0.9] * 23, abs=1e-5)
+    assert np.ptp(draws.bands(0.5, of="cdf")) > 0.1
+
+
+@pytest.mark.parametrize(
+    "fact", [es.Quantile(0.5, 0.3), es.Variance(0.5), es.Increasing(on=(0, 1))], ids=repr
+)
+def test_the_bands_of_a_soft_fact_lie_between_those_of_none_and_of_the_hard_one(fact):
+    def band(*facts):
+        return np.ravel(es.fit(NORMAL[:60], facts).bands(np.linspace(-2, 2, 9), of="cdf"))
+
+    free, hard = band(), band(fact)
+    assert np.abs(band(fact.soft(1e-3)) - free).max() < 0.02 < np.abs(hard - free).max()
+    assert np.abs(band(fact.soft(1e6)) - hard).max() < np.abs(hard - free).max() / 4
+
+
+def test_draws_reach_facts_that_leave_little_room():
+    facts = [es.Mean(0), es.Variance(1), es.FisherInformation(1.15), es.LogConcave()]
+    draws = es.fit(NORMAL[:5], facts).ensemble
+    assert len(draws) > 190
+    assert [draw.var() for draw in draws.members[:10]] == pytest.approx([1] * 10, abs=1e-5)

@@ -7,7 +7,6 @@ evaluated. With two or three parameters, differences between members give the de
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -25,7 +24,7 @@ from episplines.numerics.differences import expansion
 from episplines.numerics.quadrature import subdivide
 from episplines.solvers.backends import Backend
 from episplines.solvers.problem import Region, Rows, Solution
-from episplines.splines.extremes import LIMITS, ExtremeBasis
+from episplines.splines.extremes import IMPOSSIBLE, LIMITS, ExtremeBasis
 
 _STEP = 1e-4
 _INSIDE = 5e-8
@@ -34,10 +33,10 @@ _INSIDE = 5e-8
 
 @dataclass(frozen=True, eq=False)
 class Pointwise:
-    """The least room that a fact leaves at any of many points, given the constant's coefficient."""
+    """The least room that a fact leaves at any of many points, as a column for each member."""
 
     fact: records.Fact
-    room: Callable[[float], Array]
+    room: Callable[[Array], Array]
     lower: float
     upper = np.inf
 
@@ -46,7 +45,8 @@ class Pointwise:
         return (self.fact,)
 
     def at(self, field: Field) -> Local:
-        return Local(np.fmin.reduce(self.room(field.x[0]), initial=1.0), None)  # type: ignore[arg-type]
+        least = np.fmin.reduce(self.room(field.x), initial=1.0).reshape(field.total.shape)
+        return Local(least, None)  # type: ignore[arg-type]
 
     def units(self, field: Field) -> float:
         return 1.0
@@ -54,11 +54,11 @@ class Pointwise:
 
 @dataclass(frozen=True, eq=False)
 class MemberSpace(LineSpace):
-    """One member, `sharp`, which can only be scaled."""
+    """One member or many, `sharp`, each of which can only be scaled."""
 
     @cached_property
     def member(self) -> tuple[Any, Array]:
-        return self.sharp, np.array([0.0, 1.0])
+        return self.sharp, np.eye(1, self.sharp.size, 1)[0]  # type: ignore[union-attr]
 
     @cached_property
     def edges(self) -> Array:
@@ -85,14 +85,14 @@ class MemberSpace(LineSpace):
     def _slopes(
         self, fact: records.Fact, region: records.Box, order: int, sign: int, limit: float, least: float
     ) -> Pointwise:
-        x = self._points(region, self.basis.own_edges)
+        x = self._points(region, self.basis.own_edges)[:, None]
         room = sign * (self.basis.minus_log(x, order) - limit) / np.hypot(self.basis.pace(x, order), limit)
         return Pointwise(fact, lambda _: room, least)
 
-    def _clearance(self, envelope: records.Envelope, constant: float) -> Array:
+    def _clearance(self, envelope: records.Envelope, coefficients: Array) -> Array:
         x = self._points(envelope.region, self.edges)
-        heights = envelope.height(x[:, None])
-        over = -self.basis.rows(x) @ [constant, 1] - np.log(np.maximum(heights, 1e-300))
+        heights, own = envelope.height(x[:, None]), np.atleast_2d(coefficients)[:, : self.basis.size]
+        over = -self.basis.rows(x) @ own.T - np.log(np.maximum(heights, 1e-300))[:, None]
         return np.arcsinh(over if envelope.is_floor else -over)[heights > 1e-250]
 
 
@@ -104,6 +104,7 @@ class CurvedSpace(LineSpace):
         """A member's problem. Its facts are measured in the units of the `first`."""
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         fields.update(sharp=replace(self.basis, shape=shape), panels=self.edges)
+        fields["facts"] = self.facts.without("statistics")  # else the aim would search for a start
         space = MemberSpace(**fields)
         facts = self.facts.without("derivatives", "peaks", "envelopes")
         problem = space.posed(self.aim(space, backend), facts, backend)
@@ -142,13 +143,19 @@ def sizes(family: ExtremeBasis, x: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class CurvedProblem(Problem):
-    """`member` poses the problem for a shape. An empty `objective` stands for each member's own."""
+    """`member` poses the problem for a shape, with its own objective."""
 
     family: ExtremeBasis
     member: Callable[[Array], Problem]
 
     def at(self, x: Array) -> Any:
         return CurvedPoint(self, x)
+
+    def spread(self, x: Array) -> tuple[Problem, Array]:
+        """The problem of the member with these coefficients, or of one for each row; and theirs in it."""
+        constant, shape, atoms = np.split(x, [1, 1 + len(self.family.shape)], axis=-1)
+        own = np.eye(constant.size).reshape(*x.shape[:-1], -1)
+        return self.member(shape), np.concatenate([constant, own, atoms], axis=-1)
 
     def attained(self, solution: Solution) -> float:
         return solution.point.posed.attained(solution)
@@ -162,15 +169,11 @@ class CurvedPoint:
 
     def __init__(self, problem: CurvedProblem, x: Array) -> None:
         self._problem, shape = problem, x[1 : 1 + len(problem.family.shape)]
-        self.posed = problem.member(shape)
-        own = np.concatenate([x[:1], [1.0], x[1 + len(shape) :]])
-        point = (replace(self.posed, objective=()) if problem.objective else self.posed).at(own)
-        self.field, self.values, self.objective = point.field, point.values, point.objective
+        self.posed, own = problem.spread(x)
+        point = self.posed.at(own)
+        self.field, self.values = point.field, point.values
+        self.objective = point.objective if point.objective < np.sqrt(IMPOSSIBLE) else np.inf
         self.x = np.concatenate([point.x[:1], shape, point.x[2:]])
-        if problem.objective:
-            whole = copy(self.field)
-            whole.x = self.x
-            self.objective = float(sum(part.at(whole).value for part in problem.objective))
 
     @cached_property
     def _expansion(self) -> tuple[Array, Array]:

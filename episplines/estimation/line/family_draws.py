@@ -7,28 +7,34 @@ breaks another fact is then moved to the nearest member that keeps it, in the li
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from episplines.errors import SolverError
 from episplines.estimation.driver import Result, attempt
-from episplines.estimation.line.curved import CurvedSpace, sizes
+from episplines.estimation.line.curved import CurvedProblem, CurvedSpace, sizes
 from episplines.estimation.line.space import LineSpace
-from episplines.estimation.objective import Penalty
 from episplines.estimation.problem import Problem
+from episplines.estimation.projection import Measured, Projector, in_batches, smooth_values
+from episplines.estimation.terms import Field
 from episplines.inputs import Array
 from episplines.numerics.differences import expansion
-from episplines.numerics.quadrature import log_integral
+from episplines.numerics.pooling import pooled
 from episplines.solvers.backends import DefaultBackend
-from episplines.solvers.table import Table
-from episplines.splines.extremes import LIMITS
+from episplines.solvers.problem import Region, Rows
+from episplines.splines.extremes import IMPOSSIBLE, LIMITS
 
 _OTHER_FACTS = "statistics derivatives peaks symmetries envelopes informations divergences hazards curves"
 _WIDEST = 3.0
 """The deviation of a coordinate that the data leave open, in its own units."""
 _FURTHEST = 8.0
 """How many times as far as a quadratic would put it a draw may go."""
+_MOST_POINTS = 2000
+"""More are pooled, which takes a millionth off their variance."""
+_STEP = 1e-4
 
 
 @dataclass(frozen=True)
@@ -36,66 +42,114 @@ class _Chart:
     """A member's working coordinates, and then minus the log odds of each atom against the rest."""
 
     space: LineSpace
+    problem: Problem
 
     def of(self, x: Array) -> Array:
         space, count = self.space, len(x) - len(self.space.atoms)
         shape = x[1:count] if isinstance(space, CurvedSpace) else space.basis.working(x[1:count])
         return np.append(shape, x[count:] + np.log1p(-np.exp(-x[count:]).sum()))
 
-    def member(self, coordinates: Array) -> Array | None:
-        """Its coefficients, at any total mass; None outside the family."""
-        space = self.space
-        shape, atoms = np.split(coordinates, [len(coordinates) - len(space.atoms)])
-        if isinstance(space, CurvedSpace):
-            (lower, upper), constant = np.array(LIMITS[space.basis.name]).T, 0.0
-        else:
-            (lower, upper), shape = space.basis.limits, space.basis.natural(shape)
+    def members(self, coordinates: Array, measure: Callable[[Problem, Field, Array], Any]) -> Array:
+        """`measure(problem, field, coefficients)` for each row, at unit mass; NaN outside the family."""
+        space, basis, is_curved = self.space, self.space.basis, isinstance(self.space, CurvedSpace)
+        shapes, atoms = np.split(coordinates, [coordinates.shape[1] - len(space.atoms)], axis=1)
+        shapes = shapes if is_curved else basis.natural(shapes.T).T
+        lower, upper = np.array(LIMITS[basis.name]).T if is_curved else basis.limits
+        inside = np.all((shapes >= lower - 1e-3 * abs(lower)) & (shapes <= upper + 1e-3 * abs(upper)), axis=1)
+        x = np.hstack([np.zeros((len(shapes), 1)), shapes, atoms])
+        if atoms.size and not is_curved:
             grid = space.smooth_grid
-            constant = log_integral(-grid.design.apply(np.append(0, shape)), grid.weights)
-        inside = np.all((shape >= lower - 1e-3 * np.abs(lower)) & (shape <= upper + 1e-3 * np.abs(upper)))
-        return np.concatenate([[constant], shape, atoms]) if inside else None
+            x[:, 0] = special.logsumexp(-grid.design.apply(x.T[: basis.size]).T, 1, grid.weights)
+
+        def constant(size: int) -> Array:
+            return np.append(np.eye(1, size - len(space.atoms)), np.ones(len(space.atoms)))
+
+        def measured(x: Array) -> Array:
+            posed, own = (
+                self.problem.spread(x) if isinstance(self.problem, CurvedProblem) else (self.problem, x)
+            )
+            field = Field(posed.grid, posed.link, own, constant(own.shape[1]))
+            return measure(posed, field, x + (field.x - own)[:, :1] * constant(x.shape[1]))
+
+        width = 3 * len(self.problem.grid.weights)  # many members need more panels than one
+        found = in_batches(measured, np.where(inside[:, None], x, self.problem.start), width)
+        return np.where(inside, found.T, np.nan).T
+
+    def coefficients(self, coordinates: Array) -> Array:
+        return self.members(coordinates, lambda _, __, x: x)
 
 
-def family_draws(result: Result, count: int) -> list[Array]:
-    """The coefficients of up to `count` members on which the facts of `result` hold."""
-    backend, space = DefaultBackend(), result.space
-    free = attempt(replace(space, facts=space.facts.without(*_OTHER_FACTS.split())), backend)
-    if not free.solution.is_feasible:
-        raise SolverError(f"bands need the family's best member, but {free.complaint()}")
-    chart, best = _Chart(free.space), free.solution.point
+@np.errstate(all="ignore")
+def family_draws(result: Result, count: int) -> Array:
+    """The coefficients of `count` members on which the facts of `result` hold; NaN where none was found."""
+    free = _free(result)
+    space, chart, best = free.space, _Chart(free.space, free.problem), free.solution.point
     centre = chart.of(best.x)
     # An atom whose best mass is zero lies infinitely far off, so it starts from a tenth of an observation.
     atoms = slice(len(centre) - len(space.atoms), None)
     centre[atoms] = np.minimum(centre[atoms], np.log(10 * space.size))
 
-    def deviance(coordinates: Array) -> Array:
-        x = chart.member(coordinates)
-        fall = np.inf if x is None else free.problem.at(x).objective - best.objective
-        return np.array([2 * space.size * fall if np.isfinite(fall) else np.inf])
+    def cost(posed: Problem, field: Field, _: Array) -> Any:
+        return sum(part.at(field).value for part in posed.objective)
 
-    units = (
-        sizes(space.basis, best.x)[1:] if isinstance(space, CurvedSpace) else np.maximum(np.abs(centre), 1)
-    )
-    least = deviance(centre)
-    hessian = expansion(deviance, centre, least, 1e-4 * units)[1][0] / 2 * np.outer(units, units)
+    def deviances(coordinates: Array) -> Array:
+        costs = chart.members(np.atleast_2d(coordinates), cost)
+        return np.where(costs < np.sqrt(IMPOSSIBLE), 2 * space.size * (costs - best.objective), np.inf)
+
+    units = sizes(space.basis, best.x)[1:] if isinstance(space, CurvedSpace) else np.maximum(abs(centre), 1)
+    least = deviances(centre)
+    hessian = expansion(deviances, centre, least, _STEP * units)[1][0] / 2 * np.outer(units, units)
     bends, axes = np.linalg.eigh(hessian)
     reach = units[:, None] * axes / np.sqrt(np.maximum(bends, _WIDEST**-2))
-    members = []
-    for z in _even_normals(count, len(centre)):
-        found = _walk(lambda step: float((deviance(centre + step) - least)[0]), reach @ z, float(z @ z))
-        members.append(free.problem.at(chart.member(centre + found)).x)  # type: ignore[arg-type]
-    problem, metric = space.problem(backend), np.linalg.inv(reach) / np.sqrt(2 * space.size)
-    table, kept = Table(problem, problem.whole_region), []
-    for x in members:
-        is_untied = (
-            problem.region.ties is None and not np.isinf([problem.lower, problem.upper]).all(axis=0).any()
-        )
-        if is_untied and not space.facts.peaks and table.misses(table.values(problem.at(x))).max() < 1e-10:
-            kept.append(x)
-            continue
-        solution = space.solve(_nearest(problem, chart, metric, x), backend, x)[1]
-        kept += [solution.point.x] * solution.is_feasible
-    return kept
+    steps = _walked(lambda z: deviances(centre + z @ reach.T) - least, _even_normals(count, len(centre)))
+    drawn = centre + steps @ reach.T
+    if _has_other_facts(result.space):
+        drawn = _projected(result, drawn, reach * np.sqrt(space.size))
+    return _Chart(result.space, result.problem).coefficients(drawn)
+
+
+def _has_other_facts(space: LineSpace) -> bool:
+    return any(getattr(space.facts, kind) for kind in _OTHER_FACTS.split())
+
+
+def _free(result: Result) -> Result:
+    """The best member, under no fact but those that say what the family's members are."""
+    space, sample = result.space, result.space.sample
+    if isinstance(space, CurvedSpace) and len(sample.points) > _MOST_POINTS:
+        cuts = ((len(sample.points) - 1) * np.sin(np.linspace(0, np.pi / 2, _MOST_POINTS)) ** 2).astype(int)
+        points, counts = pooled([sample.points[cuts]], sample.points[:, None], sample.counts)
+        sample = replace(sample, points=points[:, 0], counts=counts)
+    elif not _has_other_facts(space):
+        return result
+    bare = replace(space, facts=space.facts.without(*_OTHER_FACTS.split()), sample=sample)
+    vars(bare)["member"] = space.member  # so that coefficients mean the same in both
+    free = attempt(bare, DefaultBackend())
+    if not free.solution.is_feasible:
+        raise SolverError(f"bands need the family's best member, but {free.complaint()}")
+    return free
+
+
+def _projected(result: Result, drawn: Array, back: Array) -> Array:
+    """The coordinates nearest to those `drawn` that keep the facts. Each column of `back` has length 1."""
+    problem, chart = result.problem, _Chart(result.space, result.problem)
+    origin, step = chart.of(result.solution.point.x), _STEP / np.sqrt(problem.size)
+    if (ties := problem.region.ties) is not None:
+        problem = replace(problem, region=Region([*problem.region.rows, Rows(ties, 0.0, 0.0)]))
+
+    def slopes(function: Callable[[Array], Array], at: Array, values: Array) -> Array:
+        moved = function((at[:, None] + step * back.T).reshape(-1, len(back)))
+        return (moved.reshape(len(at), len(back), -1) - values[:, None]).swapaxes(1, 2) / step
+
+    def rows(posed: Problem, field: Field, x: Array) -> Array:
+        return np.hstack([x @ projector.matrix.T, smooth_values(posed, field)[0]])
+
+    def measure(z: Array) -> Measured:
+        values = chart.members(at := origin + z @ back.T, rows)
+        return values, lambda some: slopes(partial(chart.members, measure=rows), at[some], values[some])
+
+    rates = slopes(chart.coefficients, origin[None], chart.coefficients(origin[None]))[0]
+    projector = Projector(problem, np.nan_to_num(rates), 0 * origin)
+    return origin + projector.project(np.linalg.solve(back, (drawn - origin).T).T, measure) @ back.T
 
 
 def _even_normals(count: int, dimension: int) -> Array:
@@ -111,20 +165,18 @@ def _even_normals(count: int, dimension: int) -> Array:
     return radii * directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
-def _walk(deviance: Callable[[Array], float], step: Array, goal: float) -> Array:
-    """The multiple of `step` at which the deviance reaches `goal`. Its root is nearly linear."""
-    short, long, share = 0.0, _FURTHEST, 1.0
-    for _ in range(12 * (goal > 0)):
-        ratio = np.sqrt(max(deviance(share * step), 1e-12) / goal)
-        if abs(ratio - 1) < 0.01:
-            return share * step
-        short, long = (share, long) if ratio < 1 else (short, share)
-        share = share / ratio ** (0.8 if abs(ratio - 1) > 0.1 else 1)
-        share = share if short < share < long else (short + long) / 2
-    return short * step
-
-
-def _nearest(problem: Problem, chart: _Chart, metric: Array, x: Array) -> Problem:
-    """The problem of coming as near as the facts allow to the member `x`."""
-    slopes = expansion(chart.of, x, chart.of(x), 1e-6 * np.maximum(np.abs(x), 1e-3))[0]
-    return replace(problem, objective=[Penalty(np.vstack([metric @ slopes, 1e-5 * np.eye(1, len(x))]), x)])
+def _walked(deviances: Callable[[Array], Array], z: Array) -> Array:
+    """Each row's multiple at which the deviance is its squared length. The root of that is nearly linear."""
+    goals, share = np.sum(z**2, axis=1), np.ones(len(z))
+    short, long = 0 * share, _FURTHEST * share
+    going = goals > 0
+    for _ in range(12):
+        ratio = np.ones(len(z))
+        ratio[going] = np.sqrt(np.maximum(deviances((share[:, None] * z)[going]), 1e-12) / goals[going])
+        going = abs(ratio - 1) >= 0.01
+        short, long = np.where(ratio < 1, [share, long], [short, share])
+        if not going.any():
+            break
+        guess = share / ratio ** np.where(abs(ratio - 1) > 0.1, 0.8, 1)
+        share = np.select([~going, (short < guess) & (guess < long)], [share, guess], (short + long) / 2)
+    return np.where(going[:, None], short[:, None], share[:, None]) * z

@@ -29,7 +29,7 @@ class MassLikelihood:
     shares: Array
 
     def at(self, field: Field) -> Part:
-        chances, design = self.matrix @ field.mass + 1e-300, field.grid.design
+        chances, design = field.mass @ self.matrix.T + 1e-300, field.grid.design
 
         def expand() -> tuple[Array, Any, Any]:
             moves = design.pull(self.matrix * field.rate) / chances[:, None]
@@ -39,7 +39,7 @@ class MassLikelihood:
             hidden = design.gram(self.shares / chances @ self.matrix * field.bend)
             return -self.shares @ moves, 0 * hidden, outer(moves, self.shares) - hidden
 
-        return Part(-self.shares @ np.log(chances), expand)
+        return Part(-np.log(chances) @ self.shares, expand)
 
 
 class Expected(NamedTuple):

@@ -126,6 +126,8 @@ class HazardConditions:
         mesh = self.basis.landmarks if self._is_spline else self.basis.probes
         is_certified = isinstance(fact, records.HazardShape) and self._certifies
         pieces = [subdivide(mesh, 1 if is_certified or not self._is_spline else 3), self.repairs.points]
+        if is_certified:  # across the last cells, S falls by more than the certificate allows
+            pieces.append(subdivide(mesh[-3:], 3))
         pieces += [fact_landmarks(self.facts, False), np.array([atom.at for atom in self.facts.atoms])]
         if isinstance(fact, records.CurveBound) and not fact.constant:
             pieces += [self._on_tail(fact, mesh, side) for side in (0, 1) if np.isinf(self.support[side])]

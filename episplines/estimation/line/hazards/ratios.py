@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,18 +16,22 @@ _LEAST = 1e-280
 
 def _log_mass(field: Field, split: Array, way: int) -> Local:
     """The log of the mass of the nodes before each `split` (`way` 1), or from it on (-1)."""
-    count = split if way > 0 else len(field.mass) - split
+    size = field.mass.shape[-1]
+    ends, place = np.unique(np.append(split, [0, size]), return_inverse=True)
 
-    def sums(columns: Array) -> Array:  # from the end, so that a far tail keeps its digits
-        return np.cumsum(np.concatenate([0 * columns[:1], columns[::way]]), axis=0)[count]
+    def sums(runs: Array) -> Array:  # from the end, so that a far tail keeps its digits
+        return np.cumsum(np.concatenate([0 * runs[:1], runs[::way]]), axis=0)[::way][place[:-2]]
 
-    masses = sums(field.mass) + _LEAST
+    masses = sums(np.add.reduceat(field.mass, ends[:-1], axis=-1).T).T + _LEAST
 
     def expand() -> tuple[Array, Curvature]:
-        gradients = sums(dense(field.grid.design.matrix) * field.rate[:, None]) / masses[:, None]
+        design = dense(field.grid.design.matrix)
+        runs = np.array([field.rate[..., start:end] @ design[start:end] for start, end in pairwise(ends)])
+        gradients = np.moveaxis(sums(runs), 0, -2) / masses[..., None]
 
         def curvature(multipliers: Array, hessian: Hessian) -> None:
-            covering = np.cumsum(np.bincount(count, multipliers / masses, len(field.mass) + 1)[:0:-1])
+            count = split if way > 0 else size - split
+            covering = np.cumsum(np.bincount(count, multipliers / masses, size + 1)[:0:-1])
             hessian.on_points += covering[::-way] * field.bend
             hessian.matrix -= gradients.T * multipliers @ gradients
 
@@ -36,7 +41,7 @@ def _log_mass(field: Field, split: Array, way: int) -> Local:
 
 
 def _log_density(field: Field, heights: Array) -> Local:
-    s = heights @ field.x
+    s = field.x @ heights.T
 
     def expand() -> tuple[Array, Curvature]:
         rate, bend = field.link.log_rates(s)
@@ -45,7 +50,7 @@ def _log_density(field: Field, heights: Array) -> Local:
             if np.any(bend):
                 hessian.matrix += heights.T * (multipliers * bend) @ heights
 
-        return heights * np.reshape(rate, (-1, 1)), curvature
+        return heights * np.expand_dims(rate, -1), curvature
 
     return Local(np.maximum(field.link.log_density(s), -1e30 if field.link.is_log else -150), expand)
 
@@ -88,7 +93,7 @@ class Ratios:
 
         def expand() -> tuple[Array, Curvature]:
             gradients, curvature = rows.expand()
-            return gradients * weights[:, None], lambda pulls, hessian: curvature(pulls * weights, hessian)
+            return gradients * weights[..., None], lambda pulls, hessian: curvature(pulls * weights, hessian)
 
         return Local(np.where(alive, weights * rows.values, np.clip(0, self.lower, self.upper)), expand)
 
@@ -114,7 +119,7 @@ class HazardSlopes(Ratios):
     floors: Array | None
 
     def _rows(self, log_ratios: Local, x: Array) -> Local:
-        hazards, bends, slopes = np.exp(np.minimum(log_ratios.values, 300)), self.bends @ x, self._slopes(x)
+        hazards, bends, slopes = np.exp(np.minimum(log_ratios.values, 300)), x @ self.bends.T, self._slopes(x)
         reach = 1 / (1.5 / self.widths + hazards)
 
         def expand() -> tuple[Array, Curvature]:
@@ -129,16 +134,16 @@ class HazardSlopes(Ratios):
                 own = multipliers * (rates + 2 * bends * reach * shares**2)
                 hessian.matrix += of_log.T * own @ of_log - cross - cross.T
 
-            return of_log * rates[:, None] + linear + self.bends * reach[:, None], curvature
+            return of_log * rates[..., None] + linear + self.bends * reach[..., None], curvature
 
         return Local(hazards * ~self.bare + slopes.values + bends * reach, expand)
 
     def _slopes(self, x: Array) -> Local:
         if self.floors is None or self.heights is None:
-            return Local(self.slopes @ x, lambda: (self.slopes, lambda *_: None))
-        heights = np.maximum(self.heights @ x, 0) + self.floors
-        values, moves = self.slopes @ x / heights, self.heights / heights[:, None]
-        gradients = self.slopes / heights[:, None] - values[:, None] * moves
+            return Local(x @ self.slopes.T, lambda: (self.slopes, lambda *_: None))
+        heights = np.maximum(x @ self.heights.T, 0) + self.floors
+        values, moves = x @ self.slopes.T / heights, self.heights / heights[..., None]
+        gradients = self.slopes / heights[..., None] - values[..., None] * moves
 
         def curvature(multipliers: Array, hessian: Hessian) -> None:
             cross = gradients.T * multipliers @ moves
