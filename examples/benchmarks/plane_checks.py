@@ -23,11 +23,11 @@ def _edges(centres, spread, lower, upper, cuts):
 def quadrature(fit, lines=()):
     """(m, 2) points and their probabilities, cut along `lines` (a, b, c), where a x + b y = c."""
     (mean_x, mean_y), ((xx, xy), (_, yy)), (lower, upper) = fit.mean(), fit.cov(), fit.support()
-    frame, meshes = fit.spline.basis.frame, fit.spline.basis.meshes  # a tail may start with a kink
+    frame, meshes = fit.spline.basis.frame, fit.spline.basis.meshes  # a cell or a tail may start with a kink
     ends = [
         (*row, at + row @ frame.centre)
         for row, m in zip(frame.matrix, meshes, strict=True)
-        for at in (m.lower, m.upper)
+        for at in (m.breakpoints if frame.is_upright else (m.lower, m.upper))
     ]
     lines, slope, spread = np.array([*lines, *ends]), xy / xx, np.sqrt(yy - xy**2 / xx)
     upright, others = lines[lines[:, 1] == 0], lines[lines[:, 1] != 0]
