@@ -42,15 +42,20 @@ def stack(blocks: Sequence[Matrix], axis: int = 0) -> Matrix:
 
 
 def scaled(matrix: Matrix, factors: Array) -> Matrix:
-    """`matrix * factors`, broadcast, in the same format."""
-    return matrix * factors if isinstance(matrix, np.ndarray) else sparse.csr_array(matrix * factors)
+    """`matrix * factors` in the same format, for a row of factors or a column."""
+    if isinstance(matrix, np.ndarray):
+        return matrix * factors
+    rows = sparse.csr_array(matrix)
+    each = factors[rows.indices] if factors.ndim == 1 else np.repeat(factors, np.diff(rows.indptr))
+    return sparse.csr_array((rows.data * each, rows.indices.copy(), rows.indptr.copy()), rows.shape)
 
 
 def row_sizes(matrix: Matrix) -> Array:
     """The largest magnitude in each row."""
     if isinstance(matrix, np.ndarray):
         return np.abs(matrix).max(axis=1, initial=0)
-    return abs(matrix).max(axis=1).toarray().ravel() if matrix.shape[0] else np.empty(0)
+    rows = sparse.csr_array(matrix)
+    return np.maximum.reduceat(np.append(np.abs(rows.data), 0), rows.indptr[:-1]) * (np.diff(rows.indptr) > 0)
 
 
 def kernel(rows: Matrix, tolerance: float) -> Matrix:

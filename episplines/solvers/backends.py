@@ -9,7 +9,7 @@ import daqp
 import numpy as np
 from scipy import sparse
 
-from episplines.numerics.matrices import SparseForm
+from episplines.numerics.matrices import DENSE_SIZE, SparseForm
 from episplines.solvers.barrier import solve_with_barrier
 from episplines.solvers.conic import solve_with_cones
 from episplines.solvers.cvxpy_solvers import capable_solver, solve_quietly
@@ -47,7 +47,7 @@ class DefaultBackend:
     def solve(self, step: Step) -> Move | None:
         if isinstance(step.hessian, SparseForm):
             return solve_sparse(step)
-        if step.cones:
+        if step.cones or (sparse.issparse(step.matrix) and min(step.matrix.shape) > DENSE_SIZE):
             return screened(step, solve_with_barrier)
         return solve_as_projection(step, project_with_daqp)
 

@@ -1,4 +1,4 @@
-"""A step that has cones, by a primal-dual interior-point method with Nesterov and Todd's scaling.
+"""A step that has cones or a great many rows, by an interior-point method with Nesterov-Todd scaling.
 
 A library's solver would start each of a fit's steps afresh, and factor a system with a row for every cone.
 Here a step starts from the last one's multipliers, and its system has only the unknowns' size. An inequality
@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from episplines.inputs import Array
-from episplines.numerics.matrices import dense, stack
+from episplines.numerics.matrices import Matrix, dense, scaled, stack
 from episplines.solvers.cones import Cones
 from episplines.solvers.step import Move, Step
 
@@ -25,7 +25,7 @@ _START = 0.1
 _NARROW = 48
 """The most entries of a row that is worth treating as sparse."""
 _ROUGH, _LEAST_GAP = 2e-2, 1e-10
-"""In a series of steps, the duality gap that ends one: a share of its squared length, or else this."""
+"""The duality gap that ends a step which may be rough: a share of its squared length, or else this."""
 _PRECISE = 1e-10
 _J = np.array([[1.0], [-1.0], [-1.0]])
 _E = np.array([[1.0], [0.0], [0.0]])
@@ -73,9 +73,9 @@ class _Program(NamedTuple):
 
 
 def solve_with_barrier(step: Step) -> Move | None:
-    """Solve a step that has cones; None if it is infeasible or not convex."""
-    assert step.cones
-    hessian, matrix, guess = dense(step.hessian), dense(step.matrix), step.cones.guess
+    """Solve a step; None if it is infeasible or not convex."""
+    hessian, matrix = dense(step.hessian), step.matrix
+    cones = step.cones or Cones(sparse.csr_array((0, len(hessian))), np.empty(0))
     root, failed = lapack.dpotrf(hessian)
     if failed or not np.isfinite(matrix.sum() + step.gradient.sum()):
         return None
@@ -83,14 +83,15 @@ def solve_with_barrier(step: Step) -> Move | None:
     def whitened(forces: Array) -> Array:
         return lapack.dtrtrs(root, forces, trans=1)[0] if forces.size else forces
 
-    equal, count = step.lower == step.upper, len(step.cones.offset) // 3
+    equal, count = step.lower == step.upper, len(cones.offset) // 3
     sides = [np.flatnonzero(np.isfinite(limit) & ~equal) for limit in (step.lower, step.upper)]
     source, signs = np.concatenate(sides), np.repeat([1.0, -1.0], list(map(len, sides)))
     limits = np.concatenate([step.lower[sides[0]], -step.upper[sides[1]]])
-    rows, offset = _as_cones(step.cones, matrix[source] * signs[:, None], limits)
+    rows, offset = _as_cones(cones, scaled(matrix[source], signs[:, None]), limits)
 
     # Equalities may repeat each other, so they give way to combinations that are orthonormal when whitened.
-    across = whitened(matrix[equal].T)
+    ties = dense(matrix[equal])
+    across = whitened(ties.T)
     norms = np.linalg.norm(across, axis=0) + 1e-300
     axes, sizes, turn = np.linalg.svd(across / norms, full_matrices=False)
     axes, mixing = axes[:, sizes > 1e-9], turn[sizes > 1e-9] / sizes[sizes > 1e-9, None] / norms
@@ -99,26 +100,28 @@ def solve_with_barrier(step: Step) -> Move | None:
     # Whitened noise shows how far each cone moves in a step of unit length.
     noise = np.random.default_rng(0).standard_normal((len(hessian), _PROBES))
     moves = lapack.dtrtrs(root, np.column_stack([nearest, target, noise]))[0]
-    reached = (rows @ moves).reshape(3, -1, _PROBES + 2)
+    reached = (rows @ moves).reshape(*offset.shape, _PROBES + 2)
     lengths = np.sqrt(np.sum(reached[..., 2:] ** 2, axis=(0, 2)) / _PROBES) + 1e-150
     y, slack, pulls = moves[:, 0], offset + reached[..., 0], np.zeros_like(offset)
-    distance = np.max(_misses(slack) / lengths)
+    distance = np.max(_misses(slack) / lengths, initial=0)
     size = max(np.linalg.norm(target), np.linalg.norm(nearest), distance)
     if np.any(np.abs(nearest @ across - step.upper[equal]) > 1e-8 * size * norms + 1e-14):
         return None
 
-    if _misses(slack + reached[..., 1]).max() <= 0:
+    if _misses(slack + reached[..., 1]).max(initial=0) <= 0:
         y = y + moves[:, 1]
     else:
         level = _START * size**2
-        if guess is not None and guess.any():
-            pulls[:, :count] = guess.reshape(-1, 3).T
-            pulls[0, count:] = 0 if step.guess is None else np.maximum(-signs * step.guess[source], 0)
+        if cones.guess is not None and len(cones.guess):
+            pulls[:, :count] = cones.guess.reshape(-1, 3).T
+        if step.may_be_rough and step.guess is not None:
+            pulls[0, count:] = np.maximum(-signs * step.guess[source], 0)
+        if pulls.any():
             last_length = abs(np.vdot(pulls, slack)) / _ROUGH
-            level = min(level, max(last_length / len(lengths), _START * max(distance, 0) ** 2, 1e-16))
+            level = min(level, max(last_length / len(lengths), _START * distance**2, 1e-16))
         slack, pulls = _centred(slack / lengths - pulls * lengths, level)
-        program = _Program(hessian, step.gradient, rows, offset, mixing @ matrix[equal])
-        tolerance = (_PRECISE, 1e-4 * _PRECISE * size**2) if guess is None else (_ROUGH, _LEAST_GAP)
+        program = _Program(hessian, step.gradient, rows, offset, mixing @ ties)
+        tolerance = (_ROUGH, _LEAST_GAP) if step.may_be_rough else (_PRECISE, 1e-4 * _PRECISE * size**2)
         with np.errstate(all="ignore"):
             found = _follow_path(program, y, slack * lengths, pulls / lengths, *tolerance)
         if found is None:
@@ -130,10 +133,10 @@ def solve_with_barrier(step: Step) -> Move | None:
     return Move(y, multipliers, pulls[:, :count].T.ravel())
 
 
-def _as_cones(cones: Cones, matrix: Array, lower: Array) -> tuple[sparse.csr_array, Array]:
+def _as_cones(cones: Cones, matrix: Matrix, lower: Array) -> tuple[sparse.csr_array, Array]:
     """`cones`, then matrix @ y >= lower: rows for every t, every u and every v, and their offsets."""
     own, both = len(cones.offset), len(cones.offset) + len(lower)
-    rows = stack([cones.matrix, np.vstack([matrix, np.zeros(matrix.shape[1])])])
+    rows = stack([cones.matrix, stack([matrix, np.zeros((1, matrix.shape[1]))])])
     order = np.full((3, own // 3 + len(lower)), both)
     order[:, : own // 3], order[0, own // 3 :] = np.arange(own).reshape(-1, 3).T, np.arange(own, both)
     return sparse.csr_array(rows[order.ravel()]), np.concatenate([cones.offset, -lower, [0.0]])[order]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from episplines.inputs import Array
+from episplines.inputs import Array, in_chunks
+from episplines.numerics.matrices import scaled
 
 _DUST = 1e-6
 _REACH = 10
@@ -24,7 +25,7 @@ class Cones:
     owners: Sequence[tuple[Any, int]] = ()
     """Who asked for each run of cones, and how many it has."""
     guess: Array | None = None
-    """The last multipliers, in a series of steps. Each corrects the one before, and so may be rough."""
+    """The multipliers of a similar step, three for each cone."""
 
     @classmethod
     def joined(cls, parts: Sequence[tuple[Any, Array, Any]], scale: Array) -> Cones:
@@ -73,42 +74,31 @@ class Cones:
 
     def distance(self, back: Array) -> float:
         """About how long a z must be for y = back @ z to bring every cone to hold."""
-        return float(np.max(self.misses(np.zeros(len(back))) / self._lengths(self.matrix @ back)))
+        rows = np.arange(len(self.offset))
+        squares = in_chunks(lambda some: np.sum((self.matrix[some] @ back) ** 2, axis=1), rows, 2048)
+        return float(np.max(self.misses(np.zeros(len(back))) / _lengths(squares)))
 
-    def balanced(self, back: Array) -> tuple[Cones, Array]:
-        """The same cones on z, where y = back @ z, each of about unit size; and a factor for each multiplier.
+    def in_cvxpy(self, z: Any, back: Array) -> tuple[Any, Array]:
+        """One CVXPY constraint on z, where y = back @ z, and the factor on each cone's multiplier.
 
         A block that is large one way and nearly singular the other hides a miss in its rounding. So each
         turns to its own axes at z = 0, and each axis is scaled by itself, which keeps the block's sign.
         """
-        matrix = self.matrix @ back
-        rows = np.column_stack([matrix, self.offset]).reshape(-1, 3, back.shape[1] + 1)
-        t, u, v = rows.transpose(1, 0, 2)
-        angle = np.arctan2(v[:, -1:], u[:, -1:])
-        along, across = np.cos(angle) * u + np.sin(angle) * v, np.cos(angle) * v - np.sin(angle) * u
-        across[:, -1] = 0
-        least = self._lengths(matrix)[:, None]
-        wide, thin = (np.maximum(np.abs(axis[:, -1:]) / _REACH, least) for axis in (t + along, t - along))
-        first, second = (t + along) / wide, (t - along) / thin
-        turned = np.stack(
-            [(first + second) / 2, (first - second) / 2, across / np.sqrt(wide) / np.sqrt(thin)], axis=1
-        )
-        turned = turned.reshape(-1, turned.shape[2])
-        return Cones(sparse.csr_array(without_dust(turned[:, :-1])), turned[:, -1]), 1 / thin[:, 0]
-
-    def in_cvxpy(self, z: Any, back: Array) -> tuple[Any, Array]:
-        """One CVXPY constraint on z, where y = back @ z, and the factor on each cone's multiplier."""
         import cvxpy as cp
 
-        cones, factors = self.balanced(back)
-        t, u, v = (cones.matrix[i::3] @ z + cones.offset[i::3] for i in range(3))
-        return cp.SOC(t, cp.vstack([u, v])), factors
+        matrix = self.matrix @ sparse.csr_array(back)
+        t, u, v = self.offset.reshape(-1, 3).T
+        radius, angle, least = np.hypot(u, v), np.arctan2(v, u), _lengths((matrix**2).sum(axis=1))
+        wide, thin = (np.maximum(np.abs(axis) / _REACH, least) for axis in (t + radius, t - radius))
+        along = scaled(matrix[1::3], np.cos(angle)[:, None]) + scaled(matrix[2::3], np.sin(angle)[:, None])
+        across = scaled(matrix[2::3], np.cos(angle)[:, None]) - scaled(matrix[1::3], np.sin(angle)[:, None])
+        first, second = (
+            scaled(matrix[::3] + sign * along, 1 / unit[:, None]) @ z + (t + sign * radius) / unit
+            for sign, unit in ((1, wide), (-1, thin))
+        )
+        third = scaled(across, (wide**-0.5 * thin**-0.5)[:, None]) @ z
+        return cp.SOC((first + second) / 2, cp.vstack([(first - second) / 2, third])), 1 / thin
 
-    @staticmethod
-    def _lengths(matrix: Array) -> Array:
-        return np.linalg.norm(matrix.reshape(len(matrix) // 3, -1), axis=1) + 1e-300
 
-
-def without_dust(matrix: Array) -> Array:
-    """A matrix with exact zeros in place of what rounding left of them."""
-    return matrix * (np.abs(matrix) > 1e-14 * np.abs(matrix).max(axis=1, keepdims=True, initial=0))
+def _lengths(squares: Array) -> Array:
+    return np.sqrt(squares.reshape(-1, 3).sum(axis=1)) + 1e-300

@@ -1,13 +1,13 @@
-"""Steps that have cones. Hundreds of cones are cheap only while their rows stay sparse."""
+"""Steps that have cones, for a named solver. Hundreds of cones are cheap only while their rows are sparse."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import cholesky, qr
+from scipy.linalg import cholesky
 
 from episplines.inputs import Array
-from episplines.solvers.cones import without_dust
+from episplines.numerics.matrices import dense, scaled
 from episplines.solvers.lazy import BATCH, solve_lazily, worst
 from episplines.solvers.step import Move, Projection, Step, inverse_root
 
@@ -43,12 +43,12 @@ def _solve(step: Step, project: Callable[[Projection], Move | None], has_extras:
     target = -step.gradient @ whitening
     free = whitening @ target
     if not has_extras and step.cones.misses(free).max() <= 0 and not np.any(step.excess(free) > 0):
-        return Move(free, np.zeros(len(step.matrix)), 0 * step.cones.offset)
+        return Move(free, np.zeros(len(step.lower)), 0 * step.cones.offset)
 
-    back = _sparse_variables(step.directions)
-    back /= np.einsum("ij,ij->j", back, step.hessian @ back) ** _SCALING
-    matrix = without_dust(step.matrix @ back)
-    norms = np.linalg.norm(matrix, axis=1) + 1e-300
+    hessian = dense(step.hessian)
+    units = hessian.diagonal() ** -_SCALING
+    matrix = scaled(step.matrix, units)
+    norms = np.sqrt((matrix**2).sum(axis=1)) + 1e-300
     with np.errstate(over="ignore"):
         gaps = step.excess(0 * free) / norms
     broken = np.flatnonzero(gaps > 0)
@@ -56,21 +56,26 @@ def _solve(step: Step, project: Callable[[Projection], Move | None], has_extras:
         gaps[broken] * norms[broken] / (np.linalg.norm(step.matrix[broken] @ whitening, axis=1) + 1e-300)
     )
     size = max(float(np.linalg.norm(target)), step.cones.distance(whitening), distances.max(initial=0)) or 1.0
-    root = cholesky(without_dust(back.T @ step.hessian @ back), check_finite=False)
+    root = cholesky(_without_dust(hessian * np.outer(units, units)), check_finite=False)
 
     def solve(chosen: Array) -> Move | None:
         unit = norms[chosen]
         limits = step.lower[chosen] / unit / size, step.upper[chosen] / unit / size
-        rows = _shrunk(matrix[chosen] / unit[:, None], *limits)
-        move = project(Projection(-step.gradient @ back / size, *rows, back * size, root))
+        rows = _shrunk(_without_dust(dense(matrix[chosen])) / unit[:, None], *limits)
+        move = project(Projection(-step.gradient * units / size, *rows, np.diag(units * size), root))
         if move is None or not np.isfinite(move.change).all():
             return None
-        multipliers = np.zeros(len(matrix))
+        multipliers = np.zeros(len(norms))
         multipliers[chosen] = move.multipliers * size / unit * _shrinkage(*limits)
-        return Move(back @ move.change * size, multipliers, move.cone_multipliers * size**2)
+        return Move(units * move.change * size, multipliers, move.cone_multipliers * size**2)
 
     first = ((step.lower == step.upper) | worst(gaps, BATCH)) & np.isfinite(gaps)
     return solve_lazily(solve, lambda move: step.excess(move.change) / norms, first)
+
+
+def _without_dust(matrix: Array) -> Array:
+    """A matrix with exact zeros in place of what rounding left of them."""
+    return matrix * (np.abs(matrix) > 1e-14 * np.abs(matrix).max(axis=1, keepdims=True, initial=0))
 
 
 def _shrinkage(lower: Array, upper: Array) -> Array:
@@ -82,13 +87,3 @@ def _shrinkage(lower: Array, upper: Array) -> Array:
 def _shrunk(matrix: Array, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
     factors = _shrinkage(lower, upper)
     return matrix * factors[:, None], lower * factors, upper * factors
-
-
-def _sparse_variables(directions: Array) -> Array:
-    """A change of variables after which each moves only a few coefficients: one, and those tied to it."""
-    moving = np.flatnonzero(directions.any(axis=0))
-    back = np.eye(directions.shape[1])
-    if len(moving) < len(directions):
-        leaders = np.sort(qr(directions[:, moving].T, mode="r", pivoting=True)[1][: len(moving)])
-        back[np.ix_(moving, moving)] = np.linalg.inv(directions[np.ix_(leaders, moving)])
-    return back

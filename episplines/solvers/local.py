@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import orth
+from scipy.linalg import eigh, lapack, orth
 
 from episplines.inputs import Array
-from episplines.numerics.matrices import SparseForm, Square, outer, row_sizes, stack
+from episplines.numerics.matrices import SparseForm, Square, dense, outer, row_sizes, stack
 from episplines.solvers.backends import Backend
 from episplines.solvers.interior import newton_step
 from episplines.solvers.problem import Point
-from episplines.solvers.step import Step, inverse_root
+from episplines.solvers.step import Step
 from episplines.solvers.table import ROUNDING, Table
 
 _LEAST_CURVATURE = 1e-3
@@ -63,7 +63,9 @@ class LocalModel:
         elif remainder is not None:
             active = (multipliers != 0) & ~(table.soft[table.group] | paid)
             self.hessian = self.convex = _convexified(
-                np.asarray(self.convex), np.asarray(table.reduce_square(remainder)), self.matrix[active]
+                np.asarray(self.convex),
+                np.asarray(table.reduce_square(remainder)),
+                dense(self.matrix[active]),
             )
 
     def solve(
@@ -96,7 +98,8 @@ class LocalModel:
         if giving.any():
             step, source = _with_misses(step, table, giving, level)
         if len(self.gradient) > _WORTH_A_GUESS or table.cones:
-            step = replace(step, guess=np.pad(self.guess[source], (0, len(step.lower) - len(source))))
+            guess = np.pad(self.guess[source], (0, len(step.lower) - len(source)))
+            step = replace(step, guess=guess, may_be_rough=True)
         if table.cones:
             rounding = ROUNDING * table.cones.rounding(self.x)
             step = replace(
@@ -190,16 +193,28 @@ def _convexified(convex: Array, remainder: Array, active: Array) -> Array:
 
     Across them the constraints fix the step, so any curvature serves.
     """
-    if inverse_root((1 - _LEAST_CURVATURE) * convex + remainder) is not None:
+    if _is_definite((1 - _LEAST_CURVATURE) * convex + remainder):
         return convex + remainder
-    back = inverse_root(convex)
-    if back is None:
+    root, failed = lapack.dpotrf(convex)
+    if failed or not np.isfinite(remainder.sum()):
         return convex
-    along = np.eye(len(back))
     if len(active):
-        rows = active @ back
-        across = orth((rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)).T, 1e-8)
-        along -= across @ across.T
-    bends, axes = np.linalg.eigh(along @ back.T @ remainder @ back @ along)
-    forth = convex @ back @ axes
-    return (forth * np.maximum(np.abs(1 + bends), _LEAST_CURVATURE)) @ forth.T
+        rows = lapack.dtrtrs(root, active.T, trans=1)[0]
+        axes = orth(rows / (np.linalg.norm(rows, axis=0) + 1e-300), 1e-8)
+        across, forces = lapack.dtrtrs(root, axes)[0] if axes.size else axes, root.T @ axes
+        remainder = remainder - remainder @ across @ forces.T
+        remainder -= forces @ (across.T @ remainder)
+        if _is_definite((1 - _LEAST_CURVATURE) * convex + remainder):
+            return convex + remainder
+    whitened = lapack.dsygst(remainder, root)[0]
+    bends, axes = eigh(
+        whitened, lower=False, subset_by_value=(-np.inf, _LEAST_CURVATURE - 1), check_finite=False
+    )
+    forces = root.T @ axes
+    return (
+        convex + remainder + forces * (np.maximum(np.abs(1 + bends), _LEAST_CURVATURE) - 1 - bends) @ forces.T
+    )
+
+
+def _is_definite(matrix: Array) -> bool:
+    return not lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)[1]

@@ -29,11 +29,15 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Region:
-    """The convex part of the constraints. `ties` are rows that x must keep at exactly zero."""
+    """The convex part of the constraints. `ties` are rows that x must keep at exactly zero.
+
+    With `sparse_rows` they are too many to make dense, though the Hessian is.
+    """
 
     rows: Sequence[Rows]
     cones: Cones | None = None
     ties: Matrix | None = None
+    sparse_rows: bool = False
 
 
 class Point(Protocol):

@@ -32,7 +32,7 @@ class Step:
     """Minimise gradient @ y + y @ hessian @ y / 2 with lower <= matrix @ y <= upper and y in `cones`.
 
     The hessian is positive definite. The spline's coefficients become origin + directions @ y.
-    `guess` holds the multipliers of a similar step.
+    `guess` holds the multipliers of a similar step. One that the next will correct `may_be_rough`.
     """
 
     hessian: Square
@@ -44,6 +44,7 @@ class Step:
     origin: Array
     directions: Array
     guess: Array | None = None
+    may_be_rough: bool = False
 
     def excess(self, change: Array) -> Array:
         """How far each row lies outside its limits after `change`; negative where there is room."""

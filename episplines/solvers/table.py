@@ -19,7 +19,7 @@ class Table:
         self, problem: Program, region: Region, is_sparse: bool = False, runs: Array | None = None
     ) -> None:
         blocks, self.is_sparse = region.rows, is_sparse
-        convert = sparse.csr_array if is_sparse else dense
+        convert = sparse.csr_array if is_sparse or region.sparse_rows else dense
         counts = [block.matrix.shape[0] for block in blocks]
         self.splits = np.cumsum(counts, dtype=int)
         self.matrix = convert(stack([np.empty((0, len(problem.scale))), *(block.matrix for block in blocks)]))
@@ -42,7 +42,7 @@ class Table:
         self.scale = problem.scale
         # A rigid row's size means nothing, and one size for all lets one tolerance serve.
         self.sizes = np.ones(len(self.lower))
-        lengths = row_sizes(self.matrix * self.scale)
+        lengths = row_sizes(scaled(self.matrix, self.scale))
         self.sizes[: self.linear] = np.where(self.rigid[: self.linear] & (lengths > 0), lengths, 1)
         self.matrix = scaled(self.matrix, 1 / self.sizes[: self.linear, None])
         self._magnitudes = abs(self.matrix)
@@ -57,7 +57,7 @@ class Table:
             self.directions = scaled(self._free, self.scale[:, None])
         else:
             self.directions = (
-                sparse.diags_array(self.scale, format="csr") if is_sparse else np.diag(self.scale)
+                np.diag(self.scale) if convert is dense else sparse.diags_array(self.scale, format="csr")
             )
 
     def tied(self, x: Array) -> Array:

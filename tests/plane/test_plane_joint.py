@@ -107,9 +107,17 @@ def test_what_cannot_hold_is_refused_by_name(facts, error, words):
         es.fit(IN_TRIANGLE, facts)
 
 
-def test_a_mesh_too_fine_for_hessian_blocks_is_refused():
-    with pytest.raises(es.InputError, match=r"LogConcave.*at most 400 cells"):
-        es.fit(IN_TRIANGLE, es.LogConcave(), mesh=21)
+@pytest.mark.parametrize("shape", [es.LogConcave(), es.Decreasing(), es.DensityBound(at_most=1.5)], ids=repr)
+def test_a_fine_mesh_gives_about_the_same_fit(shape):
+    coarse, fine = (es.fit(IN_TRIANGLE, [es.Support(0), shape], mesh=cells) for cells in (14, 21))
+    np.testing.assert_allclose(fine.cdf(IN_TRIANGLE), coarse.cdf(IN_TRIANGLE), atol=0.01)
+
+
+def test_a_reference_far_wider_than_the_data_is_reached_in_a_few_steps():
+    reference = stats.multivariate_normal([0, 0], 100)
+    fit = es.fit(IN_TRIANGLE[:3], es.Near(reference, 0.2, "hellinger"))
+    np.testing.assert_allclose(fit.std(), 10, rtol=0.3)
+    assert fit.report.steps < 25
 
 
 def test_walls_that_leave_no_room_are_refused():

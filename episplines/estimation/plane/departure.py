@@ -1,11 +1,14 @@
 """Penalties on a 2-D fit's departure from its guide, which decide how a fact bends the density."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from episplines.estimation.line.departure import POWER, REACH, Reach
-from episplines.estimation.objective import Penalty
+from episplines.estimation.objective import Part
+from episplines.estimation.terms import Field
 from episplines.inputs import Array
 from episplines.numerics.cubature import grid_points
 from episplines.splines.grid import Grid
@@ -21,6 +24,26 @@ _BODY = 2.0
 """Nats below the peak at which the tails begin."""
 _FREE_SHARE = 0.97
 """How much of an affine move escapes the penalty; the rest keeps the Hessian definite."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """(x - centre) @ hessian @ (x - centre) / 2."""
+
+    hessian: Array
+    centre: Array
+
+    def at(self, field: Field) -> Part:
+        gradient = self.hessian @ (field.x - self.centre)
+        return Part(gradient @ (field.x - self.centre) / 2, lambda: (gradient, self.hessian, None))
+
+    def in_cvxpy(self, x: Any) -> Any:
+        """The same as a CVXPY expression."""
+        import cvxpy as cp
+
+        seen = np.flatnonzero(self.hessian.diagonal())
+        root = np.linalg.cholesky(self.hessian[np.ix_(seen, seen)] / 2).T
+        return cp.sum_squares(root @ (x - self.centre)[seen])
 
 
 class Departure:
@@ -62,21 +85,18 @@ class Departure:
         total = kron_sum(pairs) if pairs else np.zeros((len(weights), len(weights)))
         return total / np.outer(self.units, self.units)
 
-    def _penalty(self, form: Array, centre: Array) -> Penalty:
+    def _penalty(self, form: Array, centre: Array) -> Form:
         matrix = self._pull @ (self._pull @ form).T
         matrix[np.diag_indices_from(matrix)] *= 1 + 1e-10
-        seen = np.diag(matrix) > 0
-        root = np.zeros((seen.sum(), len(seen)))
-        root[:, seen] = np.linalg.cholesky(matrix[np.ix_(seen, seen)]).T
-        return Penalty(root, centre)
+        return Form(2 * matrix, centre)
 
-    def for_shapes(self, centre: Array) -> Penalty:
+    def for_shapes(self, centre: Array) -> Form:
         """A shape should change the guide only where it is wrong: slight, and fading with the probability."""
         table = self.lift @ centre
         density = np.exp(table.min() - table) if self.link.is_log else np.abs(table) / table.max()
         return self._penalty(self._matrix(2, _SLIGHT / self.size * density / 6 + _FLOOR), centre)
 
-    def for_statistics(self, centre: Array) -> Penalty:
+    def for_statistics(self, centre: Array) -> Form:
         """A statistic should shift, stretch, shear or tilt the whole density.
 
         Any other change is kept smooth relative to the depth below the peak, which a tail gains fast.

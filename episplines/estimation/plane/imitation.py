@@ -5,6 +5,7 @@ import numpy as np
 from episplines.errors import InputError
 from episplines.estimation.plane.layout import Layout
 from episplines.inputs import Array
+from episplines.numerics.matrices import scaled, stack
 from episplines.solvers.backends import DefaultBackend
 from episplines.solvers.problem import Rows
 from episplines.solvers.step import Step
@@ -43,11 +44,11 @@ def imitate(
         smoothness = np.zeros((basis.size, basis.size))
     hessian = (design.gram(weights) + smoothness) * np.outer(scale, scale)
     hessian[np.diag_indices_from(hessian)] *= 1 + 1e-12
-    matrix = np.vstack([np.empty((0, basis.size)), *(rows.matrix for rows in domain)]) * scale
+    matrix = scaled(stack([np.empty((0, basis.size)), *(rows.matrix for rows in domain)]), scale)
     if layout.link.is_log:
         lower = np.array([rows.lower for rows in domain for _ in rows.matrix])
     else:  # a start strictly inside, where the likelihood has its curvature
-        lower = 0.2 * matrix @ (design.pull(areas * target) / shares / scale)
+        lower = matrix @ (0.2 * design.pull(areas * target) / shares / scale)
     gradient = -design.pull(weights * target) * scale
     step = Step(
         hessian, gradient, matrix, lower, np.full(len(lower), np.inf), None, 0 * scale, np.diag(scale)

@@ -34,7 +34,6 @@ from episplines.numerics.cubature import MAX_NODES, Rule
 from episplines.observations.cloud import Cloud
 from episplines.pilots.plane.guide import Guide
 from episplines.solvers.backends import Backend, DefaultBackend
-from episplines.solvers.lazy import BATCH, solve_lazily, worst
 from episplines.solvers.problem import Outcome, Rows, Solution
 from episplines.splines.conditions.compiler import Compiler
 from episplines.splines.conditions.plane import density_conditions
@@ -52,7 +51,7 @@ _MOST_ROWS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class PlaneSpace:
-    """A fit that stays near the layout's guide, and takes `evidence` for its `size` observations.
+    """A fit that starts at the layout's guide, shapes the density `shown`, and takes `evidence` for its data.
 
     That is a density, or a cloud: then the fit maximises its likelihood less smoothing times roughness,
     and the guide is only a start. `others` gives the space of another level, with or without the data's pull.
@@ -61,6 +60,7 @@ class PlaneSpace:
 
     layout: Layout
     others: Callable[[int, bool], PlaneSpace | None]
+    shown: Guide
     evidence: Guide | Cloud
     heeds_data: bool = True
     follows: PlaneDensity | None = None
@@ -100,17 +100,6 @@ class PlaneSpace:
         assert isinstance(design, ProductDesign)
         return imitate(self.layout, design, self._guide_values, self._domain)
 
-    @property
-    def _start(self) -> Array:
-        """The imitation; but the way from a far guide to the reference of a hard `Near` is long and flat."""
-        values, design = self._guide_values, self._rough_grid.design
-        for near in self.layout.facts.divergences:
-            if near.reference and near.weight is None and isinstance(design, ProductDesign):
-                heights = np.log(np.minimum(near.reference(self._rough_grid.points), 1e300) + 1e-300)
-                values = np.where(values > -np.inf, np.logaddexp(values - 2, heights), -np.inf)
-                return imitate(self.layout, design, values, self._domain)[0]
-        return self._imitation[0]
-
     def _density(self, x: Array) -> PlaneDensity:
         return PlaneDensity(Surface(self.layout.basis, x), self.layout.link.name, self.layout.area)
 
@@ -143,9 +132,7 @@ class PlaneSpace:
             return []
         root: Any = basis.roughness_root(min(basis.lines[0].space.order + 1, 3))
         root *= np.sqrt(smoothing / layout.size) / (1 if layout.link.is_log else basis.frame.area)
-        sizes, directions = np.linalg.eigh((root.T @ root).toarray())
-        kept = sizes > 1e-14 * sizes[-1]
-        return [Penalty((directions[:, kept] * np.sqrt(sizes[kept])).T, np.zeros(basis.size))]
+        return [Penalty(root, np.zeros(basis.size))]
 
     @cached_property
     def _couplings(self) -> list[StatisticBound]:
@@ -181,7 +168,7 @@ class PlaneSpace:
         The second objective is least at the first one's solution, so a slack statistic changes nothing.
         """
         layout, (centre, scale) = self.layout, self._imitation
-        facts, start = layout.facts, self._start
+        facts, start = layout.facts, centre
         compiler = Compiler(Rectangle(self.basis), facts, layout.link.name, self.margin)
         region = compiler.region(self._domain, scale, layout.size)
         panels = panels_for(self.follows or self._density(start), facts)
@@ -205,10 +192,10 @@ class PlaneSpace:
             return posed([self._likelihood(self.evidence), *self._roughness()], start, facts)
         departure = Departure(layout.basis, layout.link, scale, layout.size)
         slight = departure.for_shapes(centre)
-        shaping = posed([self._likelihood(layout.guide), slight], start, facts.without("statistics"))
+        shaping = posed([self._likelihood(self.shown), slight], start, facts.without("statistics"))
         if not (facts.statistics or backend.has_extras):
             return shaping
-        if (shaped := _screened(shaping, DefaultBackend() if backend.has_extras else backend)[1]).is_feasible:
+        if (shaped := shaping.solve(DefaultBackend() if backend.has_extras else backend)).is_feasible:
             centre = shaped.point.x
         stiff: list[Summand] = [departure.for_statistics(centre)]
         if facts.statistics:
@@ -216,8 +203,7 @@ class PlaneSpace:
         return posed([self._likelihood(self.evidence), slight, *stiff], centre, facts)
 
     def solve(self, problem: Problem, backend: Backend, start: Array | None) -> tuple[Problem, Solution]:
-        problem, solution = _screened(problem, backend, start)
-        cones = problem.region.cones
+        solution, cones = problem.solve(backend, start), problem.region.cones
         if cones and not cones.hold(solution.point.x):  # the audit sees only some lines
             solution = solution._replace(outcome=Outcome.STALLED)
         return problem, solution
@@ -240,34 +226,6 @@ class PlaneSpace:
 
     def restarted(self) -> PlaneSpace | None:
         return self.others(1, False)
-
-
-def _screened(problem: Problem, backend: Backend, start: Array | None = None) -> tuple[Problem, Solution]:
-    """Solve with only those rows of the bounds on the density that matter: of thousands, few ever bind."""
-    blocks = {k: rows for k, rows in enumerate(problem.region.rows) if rows.owner in problem.facts.envelopes}
-    if not blocks:
-        return problem, problem.solve(backend, start)
-    starts = [problem.start if start is None else start]
-    splits = np.cumsum([rows.matrix.shape[0] for rows in blocks.values()])[:-1]
-
-    def excess(x: Array) -> Array:
-        return np.concatenate([rows.lower - rows.matrix @ x for rows in blocks.values()])
-
-    def solve(chosen: Array) -> tuple[Problem, Solution]:
-        kept = list(problem.region.rows)
-        for (k, rows), mask in zip(blocks.items(), np.split(chosen, splits), strict=True):
-            kept[k] = rows._replace(
-                matrix=rows.matrix[mask], lower=np.broadcast_to(rows.lower, len(mask))[mask]
-            )
-        part = replace(problem, region=replace(problem.region, rows=kept))
-        solution = part.solve(backend, starts[-1])
-        starts.append(solution.point.x)
-        return part, solution
-
-    first = np.concatenate([worst(part, BATCH) for part in np.split(excess(starts[0]), splits)])
-    found = solve_lazily(solve, lambda found: excess(found[1].point.x) * found[1].is_feasible, first)
-    assert found
-    return found
 
 
 def _refuse_zeros(facts: Facts, points: Array) -> None:

@@ -29,7 +29,7 @@ from episplines.pilots.plane.average import estimate_pilot
 from episplines.pilots.plane.guide import Guide, rough_guide
 from episplines.pilots.plane.margins import Scores
 from episplines.pilots.plane.moving import miss, moved
-from episplines.pilots.plane.reference import as_numbers, borrow_scale, reference_guide
+from episplines.pilots.plane.reference import as_numbers, borrow_scale, drawn_near, reference_guide
 from episplines.pilots.plane.rounding import spread, unrounded, untied
 from episplines.splines.blocks import WHOLE_PLANE, axis_conditions
 from episplines.splines.links import Link
@@ -39,7 +39,6 @@ _PRESSING = 1.0
 """A limit presses on the guide if it leaves less room than this, in deviations of one observation."""
 _LAST_LEVEL = 2
 _MOST_SCORED = 20_000
-_MOST_CELLS_WITH_CONES = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +53,7 @@ class PlaneTask(Task):
         facts, cloud = admissible.checked(observed.facts), observed.sample
         link = choose_link(facts, options.link, admissible.needing_zeros(facts))
         admissible.check_order(facts, options.degree)
-        cells = np.prod([getattr(mesh, "cells", mesh or 1) for mesh in read_meshes(options.mesh)])
-        if cells > _MOST_CELLS_WITH_CONES:
-            facts.refuse(
-                [bound for bound in facts.derivatives if bound.order == 2 and bound.axis is None],
-                because=f"this takes a mesh of at most {_MOST_CELLS_WITH_CONES} cells, not {cells}",
-            )
+        read_meshes(options.mesh)
         if isinstance(cloud, Cloud):
             if observed.steps.any():
                 cloud = unrounded(cloud, observed.steps, facts.support)
@@ -143,17 +137,22 @@ class PlaneTask(Task):
             evidence = reduce(Guide.mirrored, facts.symmetries, self._unmoved)
             points, counts = np.vstack([guide.cloud.points, evidence.cloud.points]), evidence.cloud.counts
             guide = replace(guide, cloud=Cloud(points, np.append(0.9 * counts, 0.1 * counts)))
+        shown = guide
+        for near in facts.divergences:
+            guide = drawn_near(guide, near, facts.support)
+        if guide is not shown:
+            guide = reduce(Guide.mirrored, facts.symmetries, guide)
         order = FIRST_VERSION if options.first_version else options.degree
         layout = Layout(guide, facts, options, self.link, order, self.size, bool(self.cloud), level, pressing)
         if not (self.cloud and self.uses_likelihood):
-            return PlaneSpace(layout, self._space, evidence, heeds_data)
+            return PlaneSpace(layout, self._space, shown, evidence, heeds_data)
         lost = self.cloud.points[~layout.area.allows(self.cloud.points)]
         if len(lost):
             raise InputError(
                 f"the observation {tuple(lost[0].tolist())} lies outside the mesh, "
                 "where a fit with smoothing=0 is zero"
             )
-        return PlaneSpace(layout, self._space, self.cloud)
+        return PlaneSpace(layout, self._space, shown, self.cloud)
 
     @cached_property
     def first_space(self) -> PlaneSpace:

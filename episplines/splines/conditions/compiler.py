@@ -13,7 +13,7 @@ from episplines.constraints.admissible.line import stretches
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
 from episplines.numerics.cubature import grid_points
-from episplines.numerics.matrices import Matrix, by_size, dense, stack
+from episplines.numerics.matrices import DENSE_SIZE, Matrix, by_size, dense, stack
 from episplines.numerics.quadrature import gauss, subdivide
 from episplines.solvers.cones import Cones
 from episplines.solvers.problem import Region, Rows
@@ -68,9 +68,11 @@ class Compiler:
 
     def region(self, first: Sequence[Rows], scale: Array, size: float) -> Region:
         """`first` and the conditions, for a driver whose objective is an average over `size` observations."""
-        form = by_size if len(self.domain.lines) == 1 else dense
+        many = len(self.domain.lines) == 2 and (len(scale) > DENSE_SIZE or bool(self.facts.envelopes))
+        form = sparse.csr_array if many else by_size
         region = as_region(list(self.conditions()), self.ties(form), scale, size, form)
-        return replace(region, rows=[*(rows for rows in first if rows.matrix.shape[0]), *region.rows])
+        rows = [*(rows for rows in first if rows.matrix.shape[0]), *region.rows]
+        return replace(region, rows=rows, sparse_rows=many)
 
     def boxes(self, region: records.Box) -> Iterator[records.Box]:
         """The parts of a region in which the density can be positive. In 2-D, holes are left in."""

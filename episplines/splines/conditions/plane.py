@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from episplines.numerics.matrices import by_size
 from episplines.solvers.problem import Rows
 from episplines.splines.links import Link
 from episplines.splines.plane import PlaneBasis
@@ -14,7 +15,7 @@ _LEAST_BEND = 1e-3
 def density_conditions(basis: PlaneBasis, link: Link, least_decay: float) -> list[Rows]:
     """Coefficients that are not negative; or tails that fall by `least_decay` nats over their length."""
     if not link.is_log:
-        return [Rows(basis.lift.toarray(), 0.0, np.inf)]
+        return [Rows(by_size(basis.lift), 0.0, np.inf)]
     rows, twist = [], np.eye(1, basis.size, basis.size - 1)[0] * basis.twist
     middles = [line.rows(np.clip([0.0], *line.landmarks[[0, -1]]))[0] for line in basis.lines]
     for axis, side in product((0, 1), (0, 1)):
