@@ -53,10 +53,11 @@ class Normals:
         """The log density at (m, 2) points, to the six digits that a pilot can use."""
 
         def log_sum(z: Array) -> Array:
-            terms = (self._terms @ monomials(np.clip(z, -1e12, 1e12))).astype(np.float32)
-            top = terms.max(axis=0)
+            with np.errstate(over="ignore"):
+                terms = (self._terms @ monomials(np.clip(z, -1e100, 1e100))).astype(np.float32)
+            top = terms.max(axis=0, initial=-1e38)
             terms -= top
-            return top.astype(float) + np.log(np.exp(terms, out=terms).sum(axis=0))
+            return top.astype(float) + np.log(np.exp(terms, out=terms).sum(axis=0, initial=1e-30))
 
         z, log_stretch = self.view.warp(x)
         return in_chunks(log_sum, z, 60_000 // len(self.weights) + 1) + log_stretch
