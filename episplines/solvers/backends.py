@@ -47,7 +47,7 @@ class DefaultBackend:
     def solve(self, step: Step) -> Move | None:
         if isinstance(step.hessian, SparseForm):
             return solve_sparse(step)
-        if step.cones or (sparse.issparse(step.matrix) and min(step.matrix.shape) > DENSE_SIZE):
+        if step.cones or (sparse.issparse(step.matrix) and len(step.lower) > DENSE_SIZE):
             return screened(step, solve_with_barrier)
         return solve_as_projection(step, project_with_daqp)
 

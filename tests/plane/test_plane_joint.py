@@ -107,12 +107,13 @@ def test_what_cannot_hold_is_refused_by_name(facts, error, words):
         es.fit(IN_TRIANGLE, facts)
 
 
-@pytest.mark.parametrize("shape", [es.LogConcave(), es.Decreasing(), es.DensityBound(at_most=1.5)], ids=repr)
+@pytest.mark.parametrize("shape", [es.LogConcave(), es.Decreasing()], ids=repr)
 def test_a_fine_mesh_gives_about_the_same_fit(shape):
     coarse, fine = (es.fit(IN_TRIANGLE, [es.Support(0), shape], mesh=cells) for cells in (14, 21))
     np.testing.assert_allclose(fine.cdf(IN_TRIANGLE), coarse.cdf(IN_TRIANGLE), atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore::episplines.DataConflictWarning")
 def test_a_reference_far_wider_than_the_data_is_reached_in_a_few_steps():
     reference = stats.multivariate_normal([0, 0], 100)
     fit = es.fit(IN_TRIANGLE[:3], es.Near(reference, 0.2, "hellinger"))

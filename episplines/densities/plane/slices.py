@@ -10,7 +10,6 @@ from episplines.densities.univariate import Univariate
 from episplines.errors import InputError
 from episplines.inputs import Array, in_chunks
 from episplines.numerics.quadrature import TO_CHEBYSHEV, gauss, resolve
-from episplines.observations.sample import tally
 
 _SPREAD = np.sinh(np.linspace(-4, 4, 17))
 
@@ -126,23 +125,6 @@ class Marginal(Univariate):
 
     def landmarks(self) -> Array:
         return self._edges + self._centre
-
-
-class RoughMarginal:
-    """The cdf of one coordinate of `joint`, to about 0.005, read off its quadrature."""
-
-    def __init__(self, joint: Joint, axis: int) -> None:
-        u, _, masses, _ = joint.nodes
-        frame = joint.spline.basis.frame
-        heavy = masses > 1e-8
-        self._x, totals = tally(u[heavy] @ frame.inverse[axis] + frame.centre[axis], masses[heavy])
-        self._levels = np.cumsum(totals) - totals / 2
-
-    def cdf(self, x: Array) -> Array:
-        return np.interp(x, self._x, self._levels, 0, 1)
-
-    def sf(self, x: Array) -> Array:
-        return 1 - self.cdf(x)
 
 
 def _across(joint: Joint, axis: int, offsets: Array) -> Array:

@@ -47,6 +47,7 @@ _NODES, _TOLERANCE = 6, 1e-10
 _FIRST_NODES = 12
 """For each cell. The first grid suits only the guide, whose sharpest features the facts often remove."""
 _MOST_ROWS = 20_000
+_NEGLIGIBLE = 5e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +184,8 @@ class PlaneSpace:
         constant = None if backend.has_extras else self.basis.constant
 
         def posed(objective: list[Summand], start: Array, facts: Facts) -> Problem:
-            aim = Aim(objective, start, scale)
+            is_rough = region.cones or region.sparse_rows  # such steps need the next one to correct them
+            aim = Aim(objective, start, scale, 0.0 if is_rough else _NEGLIGIBLE)
             return Problem.posed(
                 grid, layout.link, aim, facts, region, layout.size, constant, self._elsewhere
             )
@@ -218,6 +220,8 @@ class PlaneSpace:
         assert failure.audit
         if any(isinstance(found.fact, Margin | Driftless) for found in failure.audit.failures):
             return None  # the mesh is at fault
+        if self.layout.options.is_plain and failure.solution.outcome is not Outcome.SOLVED:
+            return None  # the likelihood has no maximum for any quadrature to find
         crossed = any(found.fact in self.layout.facts.envelopes for found in failure.audit.failures)
         return replace(self, follows=failure.density, turn=self.turn + 1, margin=self.margin * 100**crossed)
 

@@ -12,7 +12,6 @@ import numpy as np
 from episplines.constraints import Constraint
 from episplines.constraints.admissible import plane as admissible
 from episplines.densities.plane.density import PlaneDensity
-from episplines.densities.plane.slices import RoughMarginal
 from episplines.errors import InputError
 from episplines.estimation.driver import Result
 from episplines.estimation.options import AUTOMATIC, Options, choose_link
@@ -22,7 +21,7 @@ from episplines.estimation.task import Task
 from episplines.feasibility.cloud import refuse_if_proven
 from episplines.inputs import Array
 from episplines.observations.cloud import Cloud
-from episplines.observations.departure import Departure, find_departure
+from episplines.observations.departure import Departure, NodeMasses, find_departure
 from episplines.observations.reading import Observed
 from episplines.observations.sample import Sample, tally
 from episplines.pilots.plane.average import estimate_pilot
@@ -160,15 +159,20 @@ class PlaneTask(Task):
         assert space
         return space
 
-    def departure(self, density: PlaneDensity) -> Departure | None:
+    @cached_property
+    def _columns(self) -> list[Sample]:
         assert self.cloud
-        for axis, column in enumerate(self.cloud.points.T):
-            sample = Sample(*tally(column, self.cloud.counts))
-            # A marginal costs as much as the fit, so it only confirms what a rough one finds.
-            rough: Any = RoughMarginal(density, axis)  # it has the cdf and the sf, which are all that is read
-            if find_departure(sample, rough) and (found := find_departure(sample, density.marginal(axis))):
-                return found
-        return None
+        return [Sample(*tally(column, self.cloud.counts)) for column in self.cloud.points.T]
+
+    def is_plainly_near(self, result: Result) -> bool:
+        field = result.solution.point.field
+        heavy = np.flatnonzero(field.mass > 1e-8)
+        rough = [NodeMasses(*tally(x[heavy], field.mass[heavy])) for x in field.grid.points.T]
+        return not any(map(find_departure, self._columns, rough))
+
+    def departure(self, density: PlaneDensity) -> Departure | None:
+        found = (find_departure(sample, density.marginal(axis)) for axis, sample in enumerate(self._columns))
+        return next(filter(None, found), None)
 
     def under(self, constraints: Sequence[Constraint]) -> PlaneTask:
         facts = admissible.collect(constraints, self.facts.labels)
