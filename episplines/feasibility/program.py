@@ -25,6 +25,9 @@ _SETTINGS: dict[str, Any] = {
     "dual_feasibility_tolerance": 1e-9,
 }
 
+Bases = dict[tuple[int, int], tuple[Any, Array]]
+"""For each shape of program, the last basis and the entries that it was for."""
+
 
 class Solution(NamedTuple):
     """A proven lower `bound`, the `masses` that come nearest, and the constraints that the proof rests on.
@@ -57,7 +60,8 @@ class Solver:
         self._status = highspy.HighsModelStatus
         for name, value in _SETTINGS.items():
             self._highs.setOptionValue(name, value)
-        self._bases: dict[tuple[int, int], Any] = {}
+        self.bases: Bases = {}
+        """Each solve replaces this, so that a caller may put an earlier one back."""
         self.work = 0.0
         """In programs of a few thousand entries, which take a millisecond or two."""
 
@@ -116,14 +120,24 @@ class Solver:
     def least_miss(self, blocks: Sequence[Rows], variables: Variables, floor: float = 0.0) -> Solution:
         """The least miss, down to `floor`. A positive bound proves that the rows cannot hold."""
         matrix = Matrix(blocks, variables)
+        claim, found = self._least_miss(matrix, floor)
+        if not found.bound and _FEASIBLE < claim.value < np.inf:
+            # Scaled by its moments, a far mass hides what it does to a probability. Idle moments can go.
+            is_idle = matrix.is_dense & (np.abs(claim.prices) < _FEASIBLE) & (np.arange(matrix.height) > 0)
+            found = found._replace(bound=self._least_miss(matrix.without(is_idle), floor)[1].bound)
+        return found
+
+    def _least_miss(self, matrix: Matrix, floor: float) -> tuple[_Claim, Solution]:
         caps, reach = matrix.caps_and_reach
-        sizes, nothing = np.maximum(reach, variables.least_sizes), np.zeros(matrix.width)
+        sizes, nothing = np.maximum(reach, matrix.variables.least_sizes), np.zeros(matrix.width)
         claim = self._solve(matrix, nothing, sizes, floor)
         miss = claim.value
         if miss > 0:
             miss = matrix.proven(nothing, claim.prices, caps, claim.masses)[0]
             miss = float(miss > 0) if claim.value == np.inf else max(miss, 0.0)
-        return Solution(miss if np.isfinite(miss) else 0.0, claim.masses, sizes, matrix.blamed(claim.prices))
+        return claim, Solution(
+            miss if np.isfinite(miss) else 0.0, claim.masses, sizes, matrix.blamed(claim.prices)
+        )
 
     def _sift(self, matrix: Matrix, cost: Array, sizes: Array, prices: Array | None) -> _Claim:
         """Solve for the cheapest variables, and add those that the answer's prices make worth having."""
@@ -179,7 +193,7 @@ class Solver:
         starts = np.searchsorted(rows, np.arange(len(lower) + 1)).astype(np.int32)
         limits = least, caps, np.minimum(lower, 1e15), np.maximum(upper, -1e15)
         entries = starts, columns.astype(np.int32), values, np.zeros(len(cost), np.int32)
-        last_basis, last_values = self._bases.pop(shape, (None, None))
+        last_basis, last_values = self.bases.get(shape, (None, None))
         # With a miss allowed there is always an answer, so the primal method gets a turn if the dual fails.
         attempts = [(last_basis, _DUAL)] * bool(last_basis) + [(None, _DUAL)]
         for basis, method in attempts + [(None, _PRIMAL)] * (floor is not None):
@@ -200,11 +214,12 @@ class Solver:
         def unscaled(prices: Any) -> Array:
             return np.bincount(origin, prices, matrix.height) / units
 
+        is_ended = status in (self._status.kOptimal, self._status.kInfeasible)
+        self.bases = self.bases | {shape: (highs.getBasis() if is_ended else None, values)}
         if status == self._status.kInfeasible:
-            self._bases[shape] = highs.getBasis(), values
             return _Claim(np.inf, np.zeros(matrix.width), unscaled(highs.getDualRay()[2]))
         if status != self._status.kOptimal:
             return _Claim(-np.inf, np.zeros(matrix.width), np.zeros(matrix.height))
-        self._bases[shape], found = (highs.getBasis(), values), highs.getSolution()
+        found = highs.getSolution()
         masses = np.maximum(found.col_value[: matrix.width], 0) / sizes
         return _Claim(highs.getObjectiveValue() * price_unit, masses, unscaled(found.row_dual) * price_unit)

@@ -100,7 +100,18 @@ class Matrix:
         return caps, np.maximum(sizes, self.variables.least_sizes)
 
     def proven(self, cost: Array, prices: Array, caps: Array, masses: Array) -> tuple[float, Array]:
-        """The bound that `prices` prove, and by how much they undercut each cost."""
+        """The bound that `prices` prove, and by how much they undercut each cost.
+
+        A price that is mere noise ruins the bound if it pays for an unlimited variable, so such go.
+        """
+        bound, short = self._proven(cost, prices, caps, masses)
+        if bound == -np.inf:
+            pays = (np.isinf(caps) & (short > 0))[self.columns] & (prices[self.rows] * self.values > 0)
+            kept = np.bincount(self.rows[pays], minlength=self.height) == 0
+            bound = self._proven(cost, prices * kept, caps, masses)[0]
+        return bound, short
+
+    def _proven(self, cost: Array, prices: Array, caps: Array, masses: Array) -> tuple[float, Array]:
         limits = np.where(prices > 0, self.lower, self.upper)
         prices, limits = np.where(np.isfinite(limits), [prices, limits], 0)
         terms = prices[self.rows] * self.values
@@ -127,6 +138,15 @@ class Matrix:
             Variables(*(values[kept] for values in self.variables[:2])),
             int(kept.sum()),
         )
+        return part
+
+    def without(self, is_dropped: Array) -> "Matrix":
+        """The same, with some rows emptied."""
+        part, used = copy(self), ~is_dropped[self.rows]
+        part.rows, part.columns, part.values = self.rows[used], self.columns[used], self.values[used]
+        part.lower, part.upper = np.where(is_dropped, [[-np.inf], [np.inf]], [self.lower, self.upper])
+        part.give = self.give * ~is_dropped
+        del part.caps_and_reach
         return part
 
     def blamed(self, prices: Array) -> list[Any]:

@@ -25,6 +25,8 @@ _LEEWAY = 3e-4
 """How many deviations a witness's mean may move. Its variance is then right to the square of that."""
 _FAR = 300
 """How many times the frame's reach a witness goes out after an infinite end."""
+_BEYOND = np.array([10, 100, 1000])
+"""Further edges for it, as multiples of the last."""
 _SLIVER = 1e-4
 """The share of a cell that is cut off beside a kink or a mode, to hold a spike."""
 
@@ -94,6 +96,10 @@ def witness_near(
     if abs(mean - frame.centre) > 3 * frame.reach:
         modes, deviation = [mean] * len(modes), outer.deviation
         edges = np.append(edges, mean + deviation * np.linspace(-4, 4, 17))
+    # What the relaxation leaves in a tail needs room too, unless it runs after an infinite end or a step.
+    for side, tail, columns in outer.masses.tails if np.isfinite(leaf.solution.bound) and not jump else ():
+        if side >= 0 and masses[columns] @ leaf.solution.sizes[columns] > 1e-9:
+            edges = np.append(edges, frame.centre + (tail.x[0] - frame.centre) * _BEYOND)
     inner = _on_ramps(outer, edges, modes, jump[1:] if jump else (), limits, objective)
     branch, cost = inner.root, inner.padded(inner.masses.lower[-1])
     for hump, mode in zip(outer.humps, modes, strict=True):

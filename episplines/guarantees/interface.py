@@ -173,8 +173,8 @@ class Bounds:
             yield
         except InfeasibleError:
             facts = self._facts
-            if facts.dimension == 1:
-                refuse_if_proven(facts)
+            if isinstance(self._known, Line):
+                refuse_if_proven(facts, self._known.lattice)
             else:
                 cloud.refuse_if_proven(facts, np.array([[-1.0, -1.0], [1.0, 1.0]]))
             stated = names(facts.constraints) if facts.constraints else "the constraints"

@@ -22,6 +22,8 @@ from episplines.inputs import Array
 
 _ROUNDS, _LOOSE_ROUNDS = 7, 3
 _MOST_WORK = 500
+_RETREATS = np.array([0.5, 1.8, 8, 30, 200])
+"""How many tolerances short of the estimated end a witness aims."""
 _OFFSETS = np.array([-8, -1, 1, 8])
 """Where new edges go, about the estimated crossing, in small steps."""
 
@@ -56,11 +58,16 @@ def _end(line: Line, outer: Relaxation, p: float, sign: int) -> End:
             step = max(0.4 * tolerance, 0.01 * (bound - last))
             cuts = np.append(guess + step * _OFFSETS, (last + bound) / 2)
             cuts = cuts[(cuts > last + step / 2) & (cuts < bound - step / 2)]
+            if sign * bound in frame.marks:  # the mass beyond often stays level up to a mark, and drops there
+                cuts = np.append(cuts, np.maximum(bound - tolerance * np.array([0.45, 3]), last))
             finer = np.append(finer[(sign * finer <= last) | (sign * finer >= bound)], sign * cuts)
-        if line.is_sharp:
-            behind = tolerance * (0.5 if round_ < _ROUNDS - 1 or reached > bound - 30 * tolerance else 30)
+        is_last = round_ == _ROUNDS - 1 or solver.work > _MOST_WORK
+        # A witness that just misses its target falls back to the lump before, so the last round retreats.
+        for behind in tolerance * _RETREATS[: len(_RETREATS) if is_last else 1] if line.is_sharp else ():
             target = min(guess - behind, bound - 0.9 * tolerance)
             target = sign * frame.centre + 200 * frame.reach if np.isinf(bound) else max(target, edges[0])
+            if target <= reached:
+                break
             further = Integrand(partial(_is_beyond, sign, target), 0.0, -1.0)
             found = witness_near(
                 outer, leaf, finer, line.limits, further, solver, (sign * last, sign * target)
@@ -70,9 +77,12 @@ def _end(line: Line, outer: Relaxation, p: float, sign: int) -> End:
                     found[0],
                     bound if np.isinf(bound) and value >= target else min(value, bound),
                 )
-        if reached >= bound - tolerance or (np.isinf(bound) and round_) or solver.work > _MOST_WORK:
-            break
-        if line.is_too_large(outer):
+        if (
+            reached >= bound - tolerance
+            or (np.isinf(bound) and round_)
+            or is_last
+            or line.is_too_large(outer)
+        ):
             break
         outer = line.relaxation(frame, frame.completed(finer))
     is_mark = np.isinf(bound) or line.lattice or sign * bound in frame.marks
@@ -99,27 +109,38 @@ class _Probes:
     sign: int
     enough: float
     leaves: dict[float, Leaf] = field(default_factory=dict)
+    efforts: dict[float, float] = field(default_factory=dict)
 
-    def __call__(self, edge: float) -> Leaf:
-        if edge not in self.leaves:
-            within = self.leaves.get(max((at for at in self.leaves if at < edge), default=np.nan))
+    def __call__(self, edge: float, effort: float = 0.3) -> Leaf:
+        if edge not in self.leaves or self.efforts[edge] < effort:
+            within = self.leaves.get(max((at for at in self.leaves if at <= edge), default=np.nan))
             cost = -self.line.beyond(self.outer, self.sign * edge, self.sign)
-            self.leaves[edge] = self.line.least(self.outer, self.solver, cost, self.enough, 0.3, within)
+            after = within if within and len(within.partition) > 1 else None
+            self.leaves[edge] = self.line.least(self.outer, self.solver, cost, self.enough, effort, after)
+            self.efforts[edge] = effort if self.outer.has_branches else np.inf
         return self.leaves[edge]
 
     def first_proven(self, edges: Array, start: float, end: float, is_near_high: bool) -> int:
-        """The index of the first edge from `start` with little enough beyond it, as `end` has."""
+        """The index of the first edge from `start` with little enough beyond it, as `end` has.
 
-        def is_proven(index: int) -> bool:
-            return self(edges[index]).solution.bound >= self.enough
+        It is first sought without branching, which is cheap and seldom far off.
+        """
 
-        (low, high), step = np.searchsorted(edges, [start, end]).tolist(), 3
-        while is_near_high and high - step > low:
-            if not is_proven(high - step):
-                low = high - step + 1
-                break
-            high, step = high - step, 2 * step
-        return bisect_left(range(high), True, low, high, key=is_proven)
+        def first(low: int, high: int, step: int, effort: float) -> int:
+            def is_proven(index: int) -> bool:
+                return self(edges[index], effort).solution.bound >= self.enough
+
+            while high - step >= low:
+                if not is_proven(high - step):
+                    low = high - step + 1
+                    break
+                high, step = high - step, 2 * step
+            return bisect_left(range(high), True, low, high, key=is_proven)
+
+        low, high = np.searchsorted(edges, [start, end]).tolist()
+        if is_near_high:
+            return first(low, high, 3, 0.3)
+        return first(low, first(low, high, len(edges) + 1, 0), 1, 0.3)
 
     def crossing(self, inner: float, outer: float) -> float:
         """About where the mass beyond becomes little enough, going by the best branch at the `inner` edge."""

@@ -134,7 +134,7 @@ class LineTask(Task):
 
     @cached_property
     def _unrefuted(self) -> None:
-        refuse_if_proven(self.facts)
+        refuse_if_proven(self.facts, self.observed.lattice)
 
     def log_likelihood(self, density: Univariate) -> float:
         assert self.sample

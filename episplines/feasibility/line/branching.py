@@ -9,11 +9,21 @@ import numpy as np
 
 from episplines.feasibility.line.relaxation import Branch, Relaxation
 from episplines.feasibility.line.splits import NEGLIGIBLE, splits
-from episplines.feasibility.program import Solution, Solver
+from episplines.feasibility.program import Bases, Solution, Solver
 from episplines.inputs import Array
 from episplines.numerics.quadrature import subdivide
 
 _MOST_REFINED, _PARTS = 24, 5
+
+
+class Part(NamedTuple):
+    """A branch, its bound, and the `bases` that its program or its parent's ended on."""
+
+    bound: float
+    rank: int
+    branch: Branch
+    bases: Bases
+    solution: Solution | None = None
 
 
 class Leaf(NamedTuple):
@@ -21,8 +31,8 @@ class Leaf(NamedTuple):
 
     branch: Branch
     solution: Solution
-    partition: list[tuple[float, Branch]]
-    """All the branches, with their bounds. A search for a cost that is nowhere lower can start from them."""
+    partition: list[Part]
+    """All the branches. A search for a cost that is nowhere lower can start from them."""
 
 
 def search(
@@ -31,32 +41,31 @@ def search(
     cost: Array | None,
     enough: float,
     most_work: float,
-    partition: Sequence[tuple[float, Branch]] = (),
+    partition: Sequence[Part] = (),
     negligible: float = NEGLIGIBLE,
 ) -> Leaf:
     """Bound the `cost`, or without one the miss, until that is `enough` or no split can raise it."""
-    order, last = count(), solver.work + most_work
-    leaves: list[tuple[float, int, Branch, Solution | None]] = []
-    for bound, branch in partition or [(-np.inf, relaxation.root)]:
-        heapq.heappush(leaves, (bound, -next(order), branch, None))
+    ranks, last = count(0, -1), solver.work + most_work
+    parts = partition or [Part(-np.inf, 0, relaxation.root, solver.bases)]
+    parts = sorted(part._replace(rank=next(ranks), solution=None) for part in parts)
     while True:
-        bound, rank, branch, solution = leaves[0]
+        bound, rank, branch, bases, solution = parts[0]
         if solution is None:
-            program = relaxation.program(branch)
+            program, solver.bases = relaxation.program(branch), bases
             found = solver.least_miss(*program) if cost is None else solver.minimise(cost, *program)
-            heapq.heapreplace(leaves, (max(found.bound, bound), rank, branch, found))
+            heapq.heapreplace(parts, Part(max(found.bound, bound), rank, branch, solver.bases, found))
             continue
         is_over = bound >= enough or solver.work > last or not solution.masses.any()
         with np.errstate(all="ignore"):
             ways = [] if is_over else splits(relaxation, branch, solution)
             breach, children = max(ways, key=lambda split: split[0], default=(0.0, list))
         if breach <= negligible:
-            suspects = [suspect for *_, leaf in leaves if leaf for suspect in leaf.suspects]
-            partition = [(bound, branch) for bound, _, branch, _ in leaves]
-            return Leaf(branch, solution._replace(bound=bound, suspects=suspects), partition)
-        heapq.heappop(leaves)
+            suspects = [suspect for part in parts if part.solution for suspect in part.solution.suspects]
+            solver.bases = bases
+            return Leaf(branch, solution._replace(bound=bound, suspects=suspects), parts)
+        heapq.heappop(parts)
         for child in children():
-            heapq.heappush(leaves, (bound, -next(order), child, None))
+            heapq.heappush(parts, Part(bound, next(ranks), child, bases))
 
 
 def refined(relaxation: Relaxation, solution: Solution, is_thorough: bool = False) -> Array:

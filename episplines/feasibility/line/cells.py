@@ -16,7 +16,8 @@ from episplines.feasibility.enclosure import Sampling
 from episplines.inputs import Array
 from episplines.numerics.quadrature import gauss
 
-_SAMPLES_BETWEEN_NODES = 4
+SAMPLES, CLOSE_SAMPLES = 4, 20
+"""For each degree of a cell's polynomials."""
 
 
 def bernstein(degree: int, t: Array) -> Array:
@@ -26,13 +27,13 @@ def bernstein(degree: int, t: Array) -> Array:
 
 
 @cache
-def _tables(degree: int) -> tuple[Array, Sampling, Array]:
+def _tables(degree: int, samples: int) -> tuple[Array, Sampling, Array]:
     """Where a cell is sampled, how polynomials are fitted there, and the Gram matrix."""
-    fractions = (1 - np.cos(np.linspace(0, np.pi, _SAMPLES_BETWEEN_NODES * degree + 1))) / 2
+    fractions = (1 - np.cos(np.linspace(0, np.pi, samples * degree + 1))) / 2
     at_samples = bernstein(degree, fractions)
     nodes, weights = gauss(np.array([0.0, 1.0]), degree + 1)
     gram = bernstein(degree, nodes).T * weights @ bernstein(degree, nodes)
-    nodes = np.arange(0, len(fractions), _SAMPLES_BETWEEN_NODES)
+    nodes = np.arange(0, len(fractions), samples)
     return fractions, Sampling(at_samples.T, nodes, nodes[[0, -1]]), gram
 
 
@@ -42,8 +43,9 @@ class Cells:
     is_inner = False
     """Whether the masses stand for particular densities, rather than for all."""
 
-    def __init__(self, edges: Array, kept: Array, degree: int) -> None:
+    def __init__(self, edges: Array, kept: Array, degree: int, samples: int = SAMPLES) -> None:
         self.edges, self.kept, self.degree = edges, kept, degree
+        self._fractions, self._sampling, self._gram = _tables(degree, samples)
         self.starts, self.ends = edges[:-1][kept], edges[1:][kept]
         self.widths = self.ends - self.starts
         self.size = (degree + 1) * len(self.starts)
@@ -72,7 +74,7 @@ class Cells:
     @cached_property
     def samples(self) -> Array:
         """Points in each cell; the outer ones just inside, so that a jump at an edge shows each side."""
-        x = self.at(_tables(self.degree)[0])
+        x = self.at(self._fractions)
         inset = np.maximum(1e-13 * self.widths, 32 * np.spacing(np.abs(x).max(axis=1)))
         inset = np.minimum(inset, self.widths / 2)[:, None]
         return np.clip(x, self.starts[:, None] + inset, self.ends[:, None] - inset)
@@ -83,12 +85,12 @@ class Cells:
 
     def enclosure(self, values: Array) -> tuple[Array, Array]:
         """The coefficients (k, size) of polynomials that stay below and above sampled functions."""
-        return _tables(self.degree)[1].enclosure(values)
+        return self._sampling.enclosure(values)
 
     def masses_beyond(self, heights: Array, is_floor: bool) -> Array:
         """The least masses of a density above sampled `heights`, or the greatest of one below them."""
         coefficients = self.enclosure(heights[None])[not is_floor].reshape(-1, self.degree + 1)
-        return (coefficients @ _tables(self.degree)[2] * self.widths[:, None]).ravel()
+        return (coefficients @ self._gram * self.widths[:, None]).ravel()
 
     def within(self, lower: float, upper: float) -> Array:
         """Which cells lie inside [lower, upper]."""

@@ -76,10 +76,12 @@ def mean_range_given_spread(facts: Facts) -> Range:
             low = max(low, rank.value - 1.001 * (variance * odds) ** 0.5) if bound.upper < 1 else low
             high = min(high, rank.value + 1.001 * (variance / odds) ** 0.5) if bound.lower > 0 else high
     for slope in slopes(facts) if variance < np.inf and not facts.atoms else ():
-        if slope.stretch == support(facts) and slope.breaks is None:  # the uniform's mean is furthest from it
+        if slope.breaks is None:  # of all that fall from a place on, the uniform's mean is furthest from it
             (start, end), furthest = slope.stretch, (3.01 * variance) ** 0.5
-            high = min(high, start + furthest) if slope.rates[0] >= 0 and np.isfinite(start) else high
-            low = max(low, end - furthest) if slope.rates[1] <= 0 and np.isfinite(end) else low
+            if slope.rates[0] >= 0 and end == facts.upper[0] and np.isfinite(start):
+                high = min(high, start + furthest)
+            if slope.rates[1] <= 0 and start == facts.lower[0] and np.isfinite(end):
+                low = max(low, end - furthest)
     return (float(low), float(high)) if low <= high else mean_range(facts)
 
 

@@ -19,6 +19,7 @@ from episplines.feasibility.line.relaxation import Relaxation
 from episplines.feasibility.program import Solver
 from episplines.inputs import Array
 from episplines.numerics.quadrature import EPS
+from episplines.observations.lattice import Lattice
 
 _CLEAR_MISS = 1e-6
 _ROUNDS = 3
@@ -30,8 +31,8 @@ _FIRST_WORK, _LATER_WORK, _ENOUGH_WORK, _MOST_WORK = 400, 30, 300, 560
 class LineProver:
     """Called on constraints, gives a proof that they clash, or None."""
 
-    def __init__(self, whole: Facts | None = None) -> None:
-        self.whole, self.solver = whole or Facts.collect([], 1), Solver()
+    def __init__(self, whole: Facts | None = None, lattice: Lattice | None = None) -> None:
+        self.whole, self.lattice, self.solver = whole or Facts.collect([], 1), lattice, Solver()
         self._allowance: float | None = None
         self._family_search = FamilySearch()
 
@@ -65,21 +66,23 @@ class LineProver:
         is_many = len(statistics) > _MANY_STATISTICS
         is_used = np.array([not (is_many and len(bound.kinks)) for bound in statistics], bool)
         is_used[:: len(statistics) // _ADDED_STATISTICS + 1] = True
-        is_opaque, edges = any(not bound.kind for bound in statistics), np.empty(0)
+        edges = np.empty(0)
         for round_ in range(_ROUNDS * (1 + is_many)):
             if is_many or not round_:
-                frame = Frame.of(replace(facts, statistics=tuple(compress(statistics, is_used))))
+                frame = Frame.of(
+                    replace(facts, statistics=tuple(compress(statistics, is_used))), (), self.lattice
+                )
                 edges = frame.edges()
             clear = _CLEAR_MISS + 256 * EPS * abs(frame.centre) / frame.detail
             # The fit is a density, but for the atoms that are declared and the points of a lattice.
-            points = edges[np.isin(edges, frame.marks) & facts.allows(edges[:, None]) & bool(facts.lattices)]
+            is_point = self.lattice.holds(edges) if self.lattice else np.isin(edges, frame.marks)
+            points = edges[is_point & facts.allows(edges[:, None]) & bool(facts.lattices)]
             relaxation = Relaxation.outer(frame, edges, points)
             self.solver.work += is_used.sum() / 8  # for sampling the functions
             solution = search(relaxation, self.solver, None, clear, 0.7 * (last - self.solver.work)).solution
-            # A user's function gets a closer look first, in case it hides something between the samples.
-            if solution.bound > clear and (round_ or not is_opaque):
+            if solution.bound > clear:
                 return Proof(solution.bound, solution.suspects + sources(facts.supports, facts.exclusions))
-            if solution.bound <= clear and self.solver.work > last - work / 3:
+            if self.solver.work > last - work / 3:
                 break
             if is_many:
                 misses = _misses(statistics, relaxation.masses.places, solution.masses)
@@ -116,7 +119,7 @@ def _needs_point_mass(facts: Facts) -> bool:
     return not (facts.lattices or facts.atoms) and (high == facts.lower[0] or low == facts.upper[0])
 
 
-def refuse_if_proven(facts: Facts) -> None:
+def refuse_if_proven(facts: Facts, lattice: Lattice | None = None) -> None:
     """Raise InfeasibleError if no density at all can be shown to meet the facts."""
-    prover = LineProver(facts)
+    prover = LineProver(facts, lattice)
     raise_if_proven(facts.constraints, prover, is_spent=lambda: prover.solver.work > _ENOUGH_WORK)

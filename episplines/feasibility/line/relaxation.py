@@ -13,7 +13,7 @@ from episplines.constraints.admissible.line import span
 from episplines.constraints.facts import sources
 from episplines.constraints.kinds import Payoff, Power, Rank, Share
 from episplines.feasibility.line import implied
-from episplines.feasibility.line.cells import Cells
+from episplines.feasibility.line.cells import CLOSE_SAMPLES, SAMPLES, Cells
 from episplines.feasibility.line.convex_sums import convex_sums
 from episplines.feasibility.line.frame import Frame
 from episplines.feasibility.line.implied import Range, Slope, hard
@@ -113,9 +113,15 @@ class Relaxation:
             or facts.divergences
             or (is_shaped and len(frame.marks) < _MANY_MARKS)
         )
-        return cls(
-            frame, Cells(edges, kept, 1 if is_plain else min(max([3, *powers]), 6)), points, limits, objective
-        )
+        # A user's function gets a closer look, in case it hides something between the samples.
+        samples = SAMPLES if all(bound.kind for bound in hard(facts.statistics)) else CLOSE_SAMPLES
+        cells = Cells(edges, kept, 1 if is_plain else min(max([3, *powers]), 6), samples)
+        return cls(frame, cells, points, limits, objective)
+
+    @property
+    def has_branches(self) -> bool:
+        """Whether some fact is not linear in the masses."""
+        return bool(self.humps or self.hazards or (self.spreads and self.root.mean[0] < self.root.mean[1]))
 
     def padded(self, row: Array) -> Array:
         """A row over the masses, as one over all the variables."""
