@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from episplines.inputs import Array
 from episplines.numerics.matrices import Matrix, dense, scaled, stack
+from episplines.numerics.quadrature import EPS
 from episplines.solvers.cones import Cones
 from episplines.solvers.step import Move, Step
 
@@ -196,11 +197,13 @@ def _follow_path(
     unmet, best = 1.0, None
     for _ in range(_MOST_ITERATIONS):
         values, bent = (rows @ y).reshape(3, -1) + offset, hessian @ y
-        gap, enough = np.vdot(slack, pulls), least + rough * (y @ bent)
+        # No path gets nearer to a cone's edge than the rounding of the slack itself.
+        rounding = 200 * EPS * count * np.max(slack[0] * pulls[0])
+        gap, enough = np.vdot(slack, pulls), least + rough * (y @ bent) + rounding
         if unmet < 1e-12 or (unmet < 1e-2 and _misses(values).max() <= 0):
             if gap < enough:
                 return y, pulls
-            if gap < 1e3 * least + 1e-6 * (y @ bent):
+            if gap < 1e3 * (least + rounding) + 1e-6 * (y @ bent):
                 best = y, pulls  # it stands if rounding ends the path early
         scaling, point, length = _scaling(slack, pulls)
         system = hessian.copy()
