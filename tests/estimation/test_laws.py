@@ -164,3 +164,12 @@ def test_a_fact_leaves_the_fit_where_the_data_speak(shape):
     for fact in es.Unimodal(), es.Mean(truth.mean()), es.Quantile(0.5, truth.median()):
         fit = es.fit(data, [es.Support(0), fact], weights=weights, weighting="counts")
         assert fit.cdf(ends[-1]) == pytest.approx(30 / 4030, rel=0.18)  # one standard error
+
+
+@pytest.mark.parametrize("family", ["beta", "gamma"])
+def test_a_soft_shape_that_a_pole_would_miss_without_limit_acts_as_a_hard_one(family):
+    x = np.random.default_rng(0).beta(0.6, 0.8, 30)
+    hard, soft = (
+        es.fit(x, [es.Family(family), shape]) for shape in (es.LogConcave(), es.LogConcave().soft())
+    )
+    assert soft.cdf(x) == pytest.approx(hard.cdf(x), abs=1e-6)

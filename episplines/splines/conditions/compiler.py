@@ -13,7 +13,7 @@ from episplines.constraints.admissible.line import stretches
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
 from episplines.numerics.cubature import grid_points
-from episplines.numerics.matrices import DENSE_SIZE, Matrix, by_size, dense, stack
+from episplines.numerics.matrices import DENSE_SIZE, Matrix, by_size, dense, row_sizes, scaled, stack
 from episplines.numerics.quadrature import gauss, subdivide
 from episplines.solvers.cones import Cones
 from episplines.solvers.problem import Region, Rows
@@ -26,6 +26,8 @@ Reading = Literal["log", "identity", "spline"]
 """What the facts are about: the density exp(-s), the density s, or a spline that is no density."""
 
 _SOFT_DIRECTIONS = np.pi * np.arange(6) / 6
+_AS_GOOD_AS_HARD = 1e8
+"""No soft row is larger. Beside a pole one can be so large that the square of its miss overflows."""
 _TAIL_PIECES = 2.0 ** np.arange(-2, 5)
 
 
@@ -252,7 +254,10 @@ def as_region(
         matrix, lower, upper = stacked(bounds, len(scale), form)
         if len(lower):
             softness = fact.softness(size) if fact else np.inf
-            ceiling = upper * unit if np.isfinite(upper).any() else np.inf
-            rows.append(Rows(matrix * unit, lower * unit, ceiling, fact, softness))
+            units = np.full(len(lower), unit)
+            if softness < np.inf:
+                units /= np.maximum(row_sizes(matrix * scale) * (unit / _AS_GOOD_AS_HARD), 1)
+            ceiling = upper * units if np.isfinite(upper).any() else np.inf
+            rows.append(Rows(scaled(matrix, units[:, None]), lower * units, ceiling, fact, softness))
         cones += [(*block.as_cones(), fact) for block in blocks]
     return Region(rows, Cones.joined(cones, scale) if cones else None, ties)
