@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from episplines.observations.rows import Rows, index_of, read_values
 from episplines.observations.sample import Sample
 from episplines.observations.scoring import row_scores
 from episplines.observations.weights import Weighting, as_effective_counts
+from episplines.solvers.progress import shown
 
 _DESCRIPTION = ("resolution", "truncation", "noise")
 _ANY_WIDTH = 10**6
@@ -70,16 +72,16 @@ def compare(
     def fits(name: Hashable) -> Iterator[Any]:
         if name in stated:
             constraints = [*stated[name], *_found_atoms(observed, stated[name])]
-            return (estimator(data, constraints, **training, **options) for training in trainings)
-        return _peer_fits(candidates[name], data, trainings, description, observed)
+            yield from (estimator(data, constraints, **training, **options) for training in trainings)
+        else:
+            yield from _peer_fits(candidates[name], data, trainings, description, observed)
 
-    scores = {}
-    for name in candidates:
+    fitted = {name: fits(name) for name in candidates}
+    scores: dict[Hashable, list[Array]] = {name: [] for name in candidates}
+    for name, part in shown(product(candidates, held), "comparing", "fit"):
         with _quietly_as(name):
-            scores[name] = np.concatenate(
-                [score(d, part > 0) for d, part in zip(fits(name), held, strict=True)]
-            )
-    return Comparison.of(scores, held[held > 0])
+            scores[name].append(score(next(fitted[name]), part > 0))
+    return Comparison.of({name: np.concatenate(parts) for name, parts in scores.items()}, held[held > 0])
 
 
 def _deal(counts: Array, folds: int, is_relative: bool, rng: np.random.Generator) -> Array:

@@ -17,6 +17,8 @@ from episplines.observations.chances import Distribution, log_chances
 _MOST_ROWS = 1000
 _POOLS_PER_WIDTH = 16
 """Pooling adds (1/16)^2 / 12 of the error's own variance: 0.03%."""
+_CLASSES_PER_NAT = 5
+"""Errors within a tenth of a common scale are pooled, at their mean variance."""
 
 
 class ErrorLaw(NamedTuple):
@@ -35,6 +37,12 @@ class ErrorLaw(NamedTuple):
         chances[right] = self.sf(lower[right]) - self.sf(upper[right])
         chances[~right] = self.cdf(upper[~right]) - self.cdf(lower[~right])
         return chances
+
+    def steps(self, ends: Array) -> Array:
+        """`between` for each pair of neighbours in rows of falling `ends`, at half the cost."""
+        levels, right = np.empty(ends.shape), ends > self.centre
+        levels[right], levels[~right] = -self.sf(ends[right]), self.cdf(ends[~right])
+        return levels[:, :-1] - levels[:, 1:] + (right[:, :-1] & ~right[:, 1:])
 
 
 def _normal_pdf(z: Array) -> Array:
@@ -102,8 +110,10 @@ class Noise:
         """Many rows as fewer, by rounding each to a small fraction of its own error."""
         if len(self.counts) <= _MOST_ROWS:
             return self
-        least = self.scales.min()
-        scales = least * np.exp(np.rint(np.log(self.scales / least) * _POOLS_PER_WIDTH) / _POOLS_PER_WIDTH)
+        least, weights = self.scales.min(), np.abs(self.counts)
+        classes = np.rint(np.log(self.scales / least) * _CLASSES_PER_NAT).astype(int)
+        variances = np.bincount(classes, weights * (self.scales / least) ** 2)[classes]
+        scales = least * np.sqrt(variances / np.bincount(classes, weights)[classes])
         steps = scales * self.law.width / _POOLS_PER_WIDTH
         lower, upper = (np.rint(end / steps) * steps for end in (self.lower, self.upper))
         # A span that rounds to a point becomes a density, which changes the likelihood by a constant.
@@ -127,7 +137,7 @@ class Noise:
         else:
             errors = (self.lower[exact, None] - edges) / scales[exact]
             widths = np.maximum(np.diff(edges), np.finfo(float).tiny)
-            matrix[exact] = self.law.between(errors[:, 1:], errors[:, :-1]) / widths
+            matrix[exact] = self.law.steps(errors) / widths
         lower, upper, scales = self.lower[~exact, None], self.upper[~exact, None], scales[~exact]
         with np.errstate(
             invalid="ignore"
