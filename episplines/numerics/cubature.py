@@ -138,10 +138,13 @@ def refine(
             errors[:analytic] *= unresolved[:analytic] ** (2 * (gauss_gain - 1) / (count - 1))
             errors = errors @ weights[1 - axis] * np.diff(edges[axis])
             excess.append(np.max(errors / totals[:, None], axis=0) / tolerance)
-        parts = [_parts(ratios ** (1 / gauss_gain / (count - 1)), most // count) for ratios in excess]
+        wanted = [ratios ** (1 / gauss_gain / (count - 1)) for ratios in excess]
+        parts = [_parts(along, most // count) for along in wanted]
         if not any(np.any(p > 1) for p in parts):
             break
         edges = subdivide(edges[0], parts[0]), subdivide(edges[1], parts[1])
+        if len(values) == analytic and max(along.max() for along in wanted) < 2:
+            break  # so near the goal, an analytic function's error falls as predicted
     return edges
 
 

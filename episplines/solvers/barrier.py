@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from episplines.inputs import Array
-from episplines.numerics.matrices import Matrix, dense, scaled, stack
+from episplines.numerics.matrices import Matrix, dense, scaled
 from episplines.numerics.quadrature import EPS
 from episplines.solvers.cones import Cones
 from episplines.solvers.step import Move, Step
@@ -41,20 +41,23 @@ class _Tiles:
         rank = np.arange(len(keys)) - np.searchsorted(keys, keys)
         slot = rank % -(-len(keys) // np.count_nonzero(rank == 0))
         tile = np.cumsum(slot == 0) - 1
-        entries = rows[(cones[:, None] + rows.shape[0] // 3 * np.arange(3)).ravel()]
-        cone, part = np.divmod(np.arange(3 * len(cones)), 3)
-        counts = np.diff(entries.indptr)
-        cells = np.repeat(tile[cone] * self.size, counts) + entries.indices
+        own = (
+            rows
+            if len(cones) * 3 == rows.shape[0]
+            else rows[np.add.outer(3 * np.sort(cones), [0, 1, 2]).ravel()]
+        )
+        counts, back = np.diff(own.indptr), np.argsort(cones).repeat(3)
+        cells = np.repeat(tile[back] * self.size, counts) + own.indices
         used = np.zeros((tile[-1] + 1, self.size), bool)
         used.ravel()[cells] = True
         places = np.cumsum(used, axis=1, dtype=np.int32) - 1
         shape = len(used), slot.max() + 1, 3, places[:, -1].max() + 1
         self.values, self.cones = np.zeros(shape), np.zeros(shape[:2], int)
-        starts = ((tile * shape[1] + slot)[cone] * 3 + part) * shape[3]
-        self.values.ravel()[np.repeat(starts, counts) + places.ravel()[cells]] = entries.data
+        starts = ((tile * shape[1] + slot)[back] * 3 + np.arange(len(back)) % 3) * shape[3]
+        self.values.ravel()[np.repeat(starts, counts) + places.ravel()[cells]] = own.data
         self.cones[tile, slot] = cones
-        columns = np.zeros((len(used), shape[3]), int)
-        columns[np.nonzero(used)[0], places[used]] = np.nonzero(used)[1]
+        columns, (tile, column) = np.zeros((len(used), shape[3]), int), used.nonzero()
+        columns[tile, places[used]] = column
         self.places = (columns[:, :, None] * self.size + columns[:, None]).ravel()
 
     def add_gram(self, total: Array, scaling: Array) -> None:
@@ -101,7 +104,7 @@ def solve_with_barrier(step: Step) -> Move | None:
     # Whitened noise shows how far each cone moves in a step of unit length.
     noise = np.random.default_rng(0).standard_normal((len(hessian), _PROBES))
     moves = lapack.dtrtrs(root, np.column_stack([nearest, target, noise]))[0]
-    reached = (rows @ moves).reshape(*offset.shape, _PROBES + 2)
+    reached = (rows @ moves).reshape(-1, 3, _PROBES + 2).swapaxes(0, 1)
     lengths = np.sqrt(np.sum(reached[..., 2:] ** 2, axis=(0, 2)) / _PROBES) + 1e-150
     y, slack, pulls = moves[:, 0], offset + reached[..., 0], np.zeros_like(offset)
     distance = np.max(_misses(slack) / lengths, initial=0)
@@ -114,7 +117,7 @@ def solve_with_barrier(step: Step) -> Move | None:
     else:
         level = _START * size**2
         if cones.guess is not None and len(cones.guess):
-            pulls[:, :count] = cones.guess.reshape(-1, 3).T
+            pulls[:, :count] = _apart(cones.guess)
         if step.may_be_rough and step.guess is not None:
             pulls[0, count:] = np.maximum(-signs * step.guess[source], 0)
         if pulls.any():
@@ -130,17 +133,22 @@ def solve_with_barrier(step: Step) -> Move | None:
         y, pulls = found
     multipliers = np.zeros(len(equal))
     np.add.at(multipliers, source, -signs * pulls[0, count:])
-    multipliers[equal] = whitened(pulls.ravel() @ rows - step.gradient - hessian @ y) @ axes @ mixing
+    multipliers[equal] = whitened(rows.T @ pulls.T.ravel() - step.gradient - hessian @ y) @ axes @ mixing
     return Move(y, multipliers, pulls[:, :count].T.ravel())
 
 
 def _as_cones(cones: Cones, matrix: Matrix, lower: Array) -> tuple[sparse.csr_array, Array]:
-    """`cones`, then matrix @ y >= lower: rows for every t, every u and every v, and their offsets."""
-    own, both = len(cones.offset), len(cones.offset) + len(lower)
-    rows = stack([cones.matrix, stack([matrix, np.zeros((1, matrix.shape[1]))])])
-    order = np.full((3, own // 3 + len(lower)), both)
-    order[:, : own // 3], order[0, own // 3 :] = np.arange(own).reshape(-1, 3).T, np.arange(own, both)
-    return sparse.csr_array(rows[order.ravel()]), np.concatenate([cones.offset, -lower, [0.0]])[order]
+    """The rows and the offsets of `cones`, and then of matrix @ y >= lower."""
+    own, linear = cones.matrix, sparse.csr_array(matrix)
+    starts = np.append(own.indptr, own.nnz + linear.indptr[1:].repeat(3))
+    entries = np.append(own.data, linear.data), np.append(own.indices, linear.indices), starts
+    offset = _apart(np.append(cones.offset, np.outer(-lower, _E)))
+    return sparse.csr_array(entries, (len(starts) - 1, matrix.shape[1])), offset
+
+
+def _apart(entries: Array) -> Array:
+    """The rows' values, which come cone by cone, as a vector over the cones."""
+    return entries.reshape(-1, 3).T.copy()
 
 
 def _radius(x: Array) -> Array:
@@ -178,16 +186,15 @@ def _follow_path(
     """The least point and its multipliers, to a gap of `least` + `rough` y @ hessian @ y."""
     hessian, gradient, rows, offset, ties = program
     count, columns, tied = offset.shape[1], rows.T, ties @ y
-    narrow = np.diff(rows.indptr).reshape(3, -1).max(axis=0) <= _NARROW
-    rows.sort_indices()
-    firsts = np.append(rows.indices, 0)[rows.indptr[:count]] * narrow
+    narrow = _apart(np.diff(rows.indptr)).max(axis=0) <= _NARROW
+    firsts = np.minimum.reduceat(np.append(rows.indices, len(y)), rows.indptr[:-1:3]) * narrow
     tiles = [_Tiles(rows, np.flatnonzero(some), firsts[some]) for some in (narrow, ~narrow) if some.any()]
 
     def direction(push: Array) -> tuple[Array, Array, Array, float]:
         """Newton's step in y, in the slacks, and scaled in those and the multipliers; the share inside."""
         assert solve
-        dy = solve(columns @ _times(scaling, push - scaled_miss).ravel() - gradient - bent)
-        dslack, both = (rows @ dy).reshape(3, -1) + missed, np.empty((3, 2, count))
+        dy = solve(columns @ _times(scaling, push - scaled_miss).T.ravel() - residual)
+        dslack, both = _apart(rows @ dy) + missed, np.empty((3, 2, count))
         both[:, 0] = _times(scaling, dslack)
         both[:, 1] = push - point - both[:, 0]
         along = _dot(_J * unit, both)
@@ -196,7 +203,7 @@ def _follow_path(
 
     unmet, best = 1.0, None
     for _ in range(_MOST_ITERATIONS):
-        values, bent = (rows @ y).reshape(3, -1) + offset, hessian @ y
+        values, bent = _apart(rows @ y) + offset, hessian @ y
         # No path gets nearer to a cone's edge than the rounding of the slack itself.
         rounding = 200 * EPS * count * np.max(slack[0] * pulls[0])
         gap, enough = np.vdot(slack, pulls), least + rough * (y @ bent) + rounding
@@ -211,7 +218,7 @@ def _follow_path(
             part.add_gram(system, scaling.transpose(2, 0, 1))
         if not (np.isfinite(length.sum()) and (solve := _factored(system, ties, ties @ y - tied))):
             break
-        missed, unit = values - slack, point / length
+        missed, unit, residual = values - slack, point / length, gradient + bent
         scaled_miss = _times(scaling, missed)
         *_, both, share = direction(0 * point)
         # Mehrotra's correction. Aiming no lower than is needed lets a whole step end the misses exactly.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _REACH = 10
 class Cones:
     """Each three entries (t, u, v) of matrix @ x + offset satisfy hypot(u, v) <= t."""
 
-    matrix: Any
+    matrix: sparse.csr_array
     offset: Array
     owners: Sequence[tuple[Any, int]] = ()
     """Who asked for each run of cones, and how many it has."""
@@ -34,7 +35,7 @@ class Cones:
         sizes = np.repeat((abs(matrix) @ scale).reshape(-1, 3).max(axis=1), 3)
         offset = np.concatenate([part[1] for part in parts]) / sizes
         owners = [(owner, len(part) // 3) for _, part, owner in parts]
-        return cls(sparse.diags_array(1 / sizes) @ matrix, offset, owners)
+        return cls(scaled(matrix, 1 / sizes[:, None]), offset, owners)
 
     def hold(self, x: Array) -> bool:
         """Whether `x` lies in every cone, to rounding."""
@@ -62,7 +63,11 @@ class Cones:
 
     def rounding(self, x: Array) -> Array:
         """The size of the terms that add up to each cone's t."""
-        return (abs(self.matrix) @ np.abs(x) + np.abs(self.offset)).reshape(-1, 3).max(axis=1)
+        return np.maximum.reduce([*(self._magnitudes @ np.abs(x) + np.abs(self.offset)).reshape(-1, 3).T])
+
+    @cached_property
+    def _magnitudes(self) -> sparse.csr_array:
+        return abs(self.matrix)
 
     def for_step(
         self, origin: Array, directions: Array, slack: Array | float = 0.0, guess: Array | None = None
@@ -70,7 +75,7 @@ class Cones:
         """The same cones, widened by `slack`, in y where x = origin + directions @ y."""
         offset = self.matrix @ origin + self.offset
         offset[::3] += slack
-        return Cones(sparse.csr_array(self.matrix) @ sparse.csr_array(directions), offset, guess=guess)
+        return Cones(self.matrix @ sparse.csr_array(directions), offset, guess=guess)
 
     def distance(self, back: Array) -> float:
         """About how long a z must be for y = back @ z to bring every cone to hold."""

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from episplines.inputs import Array
-from episplines.numerics.matrices import Matrix, dense, stack
+from episplines.numerics.matrices import Matrix, dense, scaled, stack
 from episplines.splines.line import LineBasis
 from episplines.splines.plane import PlaneBasis, kron
 
@@ -56,9 +56,9 @@ class Blocks(NamedTuple):
         They are scaled as the blocks `like` would be.
         """
         # Scaling rows and columns alike keeps a block's sign, and evens out those of long thin cells.
-        sizes = [abs(entries).sum(axis=1) for entries in ((like or self).a, (like or self).c)]
+        sizes = [_absolute_sums(entries) for entries in ((like or self).a, (like or self).c)]
         factors = 1 / sizes[0], 1 / np.sqrt(sizes[0] * sizes[1]), 1 / sizes[1]
-        a, b, c = (sparse.diags_array(factor) @ rows for factor, rows in zip(factors, self[:3], strict=True))
+        a, b, c = (scaled(rows, factor[:, None]) for factor, rows in zip(factors, self[:3], strict=True))
         p, q, r = (-factor * shift for factor, shift in zip(factors, self.shift, strict=True))
         order = np.arange(3 * len(p)).reshape(3, -1).T.ravel()
         matrix = sparse.vstack([a + c, a - c, 2 * b], format="csr")
@@ -69,7 +69,7 @@ def hessian_blocks(basis: PlaneBasis, region: Box = WHOLE_PLANE) -> Blocks:
     """The distinct blocks of which the Hessian in u is an average, at every point of a box in x."""
     first, second = _nets(basis, 2, (0, 0), region)
     entries = [_lifted(basis, kron(first[2 - j], second[j])) for j in range(3)]
-    keep = _distinct(sparse.hstack(entries, format="csr"))
+    keep = _distinct(*entries)
     return Blocks(*(rows[keep] for rows in entries))
 
 
@@ -196,22 +196,26 @@ def _elevation(degree: int, to: int) -> Array:
 def _lifted(basis: PlaneBasis, rows: sparse.csr_array) -> sparse.csr_array:
     """Rows on the product as rows on the parameters, with exact zeros where the terms cancel."""
     lifted = rows @ basis.lift
-    sizes = np.repeat(abs(rows).sum(axis=1), np.diff(lifted.indptr))
-    lifted.data[
-        np.abs(lifted.data) <= _CANCELLED * sizes * abs(basis.lift).max(axis=0).toarray()[lifted.indices]
-    ] = 0
+    sizes, reach = np.repeat(_absolute_sums(rows), np.diff(lifted.indptr)), np.zeros(basis.size)
+    np.maximum.at(reach, basis.lift.indices, np.abs(basis.lift.data))
+    lifted.data[np.abs(lifted.data) <= _CANCELLED * sizes * reach[lifted.indices]] = 0
     lifted.eliminate_zeros()
     return lifted
 
 
-def _distinct(rows: sparse.csr_array) -> Array:
-    """The index of the first of each set of equal rows."""
-    mantissa, exponent = np.frexp(rows @ np.random.default_rng(0).random(rows.shape[1]))
+def _absolute_sums(rows: sparse.csr_array) -> Array:
+    count = rows.shape[0]
+    return np.bincount(np.arange(count).repeat(np.diff(rows.indptr)), np.abs(rows.data), count)
+
+
+def _distinct(*parts: sparse.csr_array) -> Array:
+    """The index of the first of each set of rows that are equal in all the `parts`."""
+    rng = np.random.default_rng(0)
+    mantissa, exponent = np.frexp(sum(rows @ rng.random(rows.shape[1]) for rows in parts))
     return np.sort(np.unique(np.ldexp(mantissa.round(11), exponent), return_index=True)[1])
 
 
 def _tidy(rows: sparse.csr_array, lower: float, upper: float) -> Bounds:
     """Bounds without repeated rows, or empty ones that always hold."""
-    if lower <= 0 <= upper:
-        rows = rows[np.diff(rows.indptr) > 0]
-    return Bounds(rows[_distinct(rows)], lower, upper)
+    kept = _distinct(rows)
+    return Bounds(rows[kept[np.diff(rows.indptr)[kept] > 0] if lower <= 0 <= upper else kept], lower, upper)
