@@ -8,7 +8,7 @@ itself the density, keeps the whole product.)
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from math import comb
@@ -92,17 +92,6 @@ class PlaneBasis:
         """Linear forms on the product's coefficients, as forms on the parameters."""
         return rows if self._is_product else (self._lift_transposed @ rows.T).T
 
-    def gram(self, rows: LocalRows, weights: Array, other: LocalRows | None = None) -> Array:
-        """rows.T @ diag(weights) @ other, dense, for two `product_rows` at the same points."""
-        # Points in one cell share their columns, so each cell's products are one small block.
-        order = np.argsort(rows.columns[:, 0], kind="stable")
-        starts = np.flatnonzero(np.diff(rows.columns[order, 0], prepend=-1))
-        first, second = (rows.values * weights[:, None])[order], (other or rows).values[order]
-        blocks = [first[a:b].T @ second[a:b] for a, b in pairwise([*starts, len(order)])]
-        columns = rows.columns[order[starts]]
-        places = columns[:, :, None] * rows.size + columns[:, None, :]
-        return np.bincount(places.ravel(), np.ravel(blocks), rows.size**2).reshape(rows.size, -1)
-
     def product_rows(self, u: Array, partial: Partial = (0, 0)) -> LocalRows:
         """The map from the product's coefficients to a derivative in u, at (m, 2) points u."""
         first, second = (local_rows(line, u[:, axis], partial[axis]) for axis, line in enumerate(self.lines))
@@ -179,6 +168,22 @@ class PlaneBasis:
         first, second = map(LineBasis.from_state, state["lines"])
         meshes, tails = (first.space.mesh, second.space.mesh), (first.tails, second.tails)
         return cls(meshes, state["order"], tails, Frame(**state["frame"]), state["twist"])
+
+
+def gram_of(rows: LocalRows, other: LocalRows) -> Callable[[Array], Array]:
+    """The map from weights to rows.T @ diag(weights) @ other, for two `product_rows` at the same points."""
+    # Points in one cell share their columns, so each cell's products are one small block.
+    order = np.argsort(rows.columns[:, 0], kind="stable")
+    starts = np.flatnonzero(np.diff(rows.columns[order, 0], prepend=-1))
+    first, second, columns = rows.values[order].T.copy(), other.values[order], rows.columns[order[starts]]
+    places = (columns[:, :, None] * rows.size + columns[:, None, :]).ravel()
+
+    def gram(weights: Array) -> Array:
+        weighted = first * weights[order]
+        blocks = [weighted[:, a:b] @ second[a:b] for a, b in pairwise([*starts.tolist(), len(order)])]
+        return np.bincount(places, np.ravel(blocks), rows.size**2).reshape(rows.size, -1)
+
+    return gram
 
 
 def kron(first: Matrix, second: Matrix) -> sparse.csr_array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from episplines.inputs import Array
 from episplines.numerics.cubature import Rule
 from episplines.numerics.frame import Partial
 from episplines.splines.grid import Design
-from episplines.splines.plane import PlaneBasis
+from episplines.splines.plane import PlaneBasis, gram_of
 from episplines.splines.space import LocalRows
 
 
@@ -27,6 +28,7 @@ class ProductDesign(Design):
         self.count = len(rule.on_grid)
         self._local = self._rows(rule.points[self.count :]) if self.count < len(rule.points) else None
         self.loose = self._local and self._local.sparse()
+        self._loose_columns: Any = self._local and self.loose.T
 
     def _rows(self, u: Array) -> LocalRows:
         terms = [(factor, self.basis.product_rows(u, partial)) for partial, factor in self.chain]
@@ -57,7 +59,7 @@ class ProductDesign(Design):
             sum(first.T @ spread @ second for first, second in self.terms), (*weights.shape[:-1], -1)
         )
         if self.loose is not None:
-            total = total + weights[..., self.count :] @ self.loose
+            total = total + (self._loose_columns @ weights[..., self.count :].T).T
         return self.basis.pulled(total)
 
     @cached_property
@@ -78,10 +80,16 @@ class ProductDesign(Design):
     def _squares(self) -> list[tuple[Array, Array]]:
         return self._products(self)
 
+    @cached_property
+    def _loose_gram(self) -> Callable[[Array], Array]:
+        assert self._local
+        return gram_of(self._local, self._local)
+
     def gram(self, weights: Array, other: Any = None) -> Array:
         spread, size = self._on_grid(weights), self.basis.shape[0] * self.basis.shape[1]
         total, products = np.zeros((size, size)), self._products(other) if other else self._squares
         total.ravel()[self._overlaps[1]] = sum(first @ spread @ second for first, second in products)
         if self._local:
-            total += self.basis.gram(self._local, weights[self.count :], other and other._local)
+            gram = gram_of(self._local, other._local) if other else self._loose_gram
+            total += gram(weights[self.count :])
         return self.basis.reduce(total)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from math import factorial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.interpolate import NdBSpline
+from numpy.polynomial.polynomial import polyder
+from scipy.interpolate import BSpline, NdBSpline
 
 from episplines.errors import InputError
-from episplines.inputs import Array, as_count, as_floats
+from episplines.inputs import Array, as_count, as_floats, in_chunks
 from episplines.numerics.frame import Partial
 from episplines.splines.mesh import Mesh
 from episplines.splines.plane import PlaneBasis
@@ -45,10 +47,34 @@ class Surface:
         return frame.centre[axis] + u * frame.inverse[axis, axis] if frame.is_upright else u
 
     @cached_property
-    def _mirrored(self) -> NdBSpline:
-        """The spline as a function of -u, since SciPy's cells are closed on the other side."""
-        knots = tuple(-line.space.knots[::-1] for line in self.basis.lines)
-        return NdBSpline(knots, self._table[::-1, ::-1].copy(), self.basis.lines[0].space.order)
+    def _terms(self) -> Array:
+        """The spline on each cell, in powers of the offsets from its middle: (power, power, cell)."""
+        spaces, shapes = [line.space for line in self.basis.lines], []
+        for space in spaces:
+            middles, width = space.mesh.breakpoints[:-1] + space.mesh.widths / 2, space.order + 1
+            functions = BSpline.construct_fast(space.knots, np.eye(space.size), space.order)
+            shapes.append(np.array([functions(middles, k) / factorial(k) for k in range(width)]))
+        return ((shapes[0] @ self._table)[:, None] @ shapes[1].swapaxes(1, 2)).reshape(width, width, -1)
+
+    def _on_mesh(self, u: Array, orders: Partial) -> Array:
+        """By Horner's rule over whole columns, which is several times as quick as SciPy's `NdBSpline`."""
+        meshes = self.basis.meshes
+        cells = [mesh.locate(at) for mesh, at in zip(meshes, u.T, strict=True)]
+        first, second = (
+            u[:, k] - (meshes[k].breakpoints[:-1] + meshes[k].widths / 2)[cells[k]] for k in (0, 1)
+        )
+        terms, cell = self._terms, cells[0] * meshes[1].cells + cells[1]
+        for axis in np.flatnonzero(orders):
+            terms = polyder(terms, orders[axis], axis=axis)
+        total = np.zeros(len(u))
+        for row in terms[::-1]:
+            part = row[-1].take(cell)
+            for term in row[-2::-1]:
+                part *= second
+                part += term.take(cell)
+            total *= first
+            total += part
+        return total
 
     def __call__(self, x: Any, derivative: Any = (0, 0)) -> Any:
         points = read_pairs(x)
@@ -66,7 +92,7 @@ class Surface:
     def in_frame(self, u: Array, orders: Partial = (0, 0)) -> Array:
         """A derivative in u at (m, 2) points u. Past an edge with no tail it keeps its value at the edge."""
         nearest = np.clip(u, *self._ends)
-        values = self._mirrored(-nearest, nu=orders) * (-1) ** sum(orders)
+        values = in_chunks(partial(self._on_mesh, orders=orders), nearest)
         if self.basis.tail_kinds == {"decay"}:
             outside = np.flatnonzero((nearest != u).any(axis=1))
             values[outside] = self.basis.product_rows(u[outside], orders).sparse() @ self._table.ravel()

@@ -19,7 +19,7 @@ from episplines.pilots.plane.meshing import graded
 from episplines.pilots.plane.prior import Shapes
 from episplines.pilots.plane.strays import Bulk
 from episplines.splines.mesh import Mesh
-from episplines.splines.plane import PlaneBasis
+from episplines.splines.plane import PlaneBasis, gram_of
 from episplines.splines.product_design import ProductDesign
 from episplines.splines.surface import Surface
 
@@ -77,7 +77,7 @@ class _Likelihood:
         self.design, self.weights = ProductDesign(basis, rule), rule.weights * self.size
         rows = basis.product_rows(frame.to_frame(bulk.points))
         self.total, self._own = rows.sparse().T @ bulk.counts, bulk.counts * bulk.own
-        self._scatter = basis.gram(rows, self._own)
+        self._scatter = gram_of(rows, rows)(self._own)
 
     def masses(self, x: Array) -> Array:
         """The masses on a finer rule than the fit could exploit."""
