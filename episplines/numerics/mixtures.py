@@ -56,10 +56,12 @@ class Mixtures(ABC):
     """A batch of posteriors. Arrays are (mixture, component, ...), and `scatters` are (d, d) matrices.
 
     A row of `kinds` holds how many observations the shared covariance is worth, the components' degrees of
-    freedom, and how much a component of few points is widened: by Bayes's rule, 1.
+    freedom, and how much a component of few points is widened: by Bayes's rule, 1. Components that
+    are not `real` only fill out a batch of mixtures of unlike sizes.
     """
 
     kinds: Array
+    real: Array
     counts: Array
     means: Array
     scatters: Array
@@ -67,7 +69,7 @@ class Mixtures(ABC):
     """That of the arrays which have an entry for each point and each component."""
 
     @classmethod
-    def fitted(cls, kinds: Array, sums: Array) -> Self:
+    def fitted(cls, kinds: Array, real: Array, sums: Array) -> Self:
         """The posterior, given each component's count and then its sums of the monomials: see `_sums`."""
         dimension = int(np.sqrt(2 * sums.shape[-1] - 2)) - 1
         totals, sums, identity = sums[..., 0], sums[..., 1 + _pairs(dimension)[2]], np.eye(dimension)
@@ -75,29 +77,42 @@ class Mixtures(ABC):
         scatters = sums[..., 1:, 1:] - means[..., None] * sums[..., :1, 1:]
         scatters *= 1 + 1e-13 * identity  # rounding must not leave one singular
         # Pooling in the geometric mean's scale keeps one wide component from swelling the narrow ones.
-        own = scatters + identity * (0.5 / totals.shape[1])
+        own = scatters + identity * (0.5 / real.sum(axis=1))[:, None, None, None]
         own /= np.maximum(totals - 0.5, 0.5)[..., None, None]
         logs, votes = np.linalg.slogdet(own)[1] / dimension, totals / totals.sum(axis=1, keepdims=True)
         factors = votes * np.exp((votes * logs).sum(axis=1, keepdims=True) - logs)
         pooled = np.einsum("mk,mkij->mij", factors * kinds[:, :1], own)
-        return cls(kinds, totals, means, scatters + pooled[:, None])
+        return cls(kinds, real, totals, means, scatters + pooled[:, None])
 
     @classmethod
-    def settled(cls, kinds: Array, features: Array, counts: Array, shares: Array, sweeps: int) -> Self:
+    def settled(
+        cls,
+        kinds: Array,
+        features: Array,
+        counts: Array,
+        shares: Array,
+        sweeps: int,
+        real: Array | bool = True,
+    ) -> Self:
         """The batch after some `sweeps` of EM from the points' `shares`, (mixture, component, point)."""
-        weighted = (features * counts).swapaxes(-1, -2)
-        batch, size = cls.fitted(kinds, _sums(weighted, shares, shares)), _CHUNK // shares[..., 0].size + 64
+        weighted, real = (features * counts).swapaxes(-1, -2), np.broadcast_to(real, shares.shape[:2])
+        batch, size = (
+            cls.fitted(kinds, real, _sums(weighted, shares, shares)),
+            _CHUNK // shares[..., 0].size + 64,
+        )
         chunks = [
             (features[..., k : k + size], weighted[..., k : k + size, :]) for k in range(0, len(counts), size)
         ]
         for _ in range(sweeps):
             batch = cls.fitted(
-                kinds, reduce(np.add, (_sums(own, *batch.assign(some)) for some, own in chunks))
+                kinds, real, reduce(np.add, (_sums(own, *batch.assign(some)) for some, own in chunks))
             )
         return batch
 
     def __getitem__(self, rows: Array | list[int]) -> Self:
-        return type(self)(self.kinds[rows], self.counts[rows], self.means[rows], self.scatters[rows])
+        return type(self)(
+            self.kinds[rows], self.real[rows], self.counts[rows], self.means[rows], self.scatters[rows]
+        )
 
     @cached_property
     def log_determinants(self) -> Array:
@@ -123,7 +138,7 @@ class Mixtures(ABC):
         precision = np.result_type(less)
         worth, freedom, widening = self.kinds.T[..., None, None].astype(precision)
         counts = np.abs(self.counts[..., None].astype(precision) - less)
-        known, shares = counts + (worth - 1), counts + _SHARE_PRIOR
+        known, shares = counts + (worth - 1), (counts + _SHARE_PRIOR) * self.real[..., None]
         shares /= shares.sum(axis=1, keepdims=True)
         return shares, 1 / (1 / known + 1 / freedom), (1 + widening / (counts + 0.2)) / known
 

@@ -21,6 +21,8 @@ from episplines.pilots.plane.views import View
 
 _LADDER = {(2, 1): 8, (3, 1): 15, (3, 2): 50, (4, 3): 400, (6, 4): 5000}
 """Grids of components, each with the number of observations from which it is tried."""
+_ONE_BATCH = 50_000
+"""Up to this many shares, filling every mixture out to the largest costs less than a batch for each size."""
 _FREEDOM = 4.0
 _STRATA = np.array([0, 0.02, 0.15, 0.55, 1])
 """A Student t is a normal of random precision, which is cut at these of its quantiles."""
@@ -45,7 +47,8 @@ class _Students(Mixtures):
     def _shapes_without(self, less: Array | float) -> list[Array]:
         shares, freedom, factors = self.student(less)
         volumes = (np.log(2 * np.pi) + self.log_determinants[..., None] / 2).astype(shares.dtype)
-        parts = np.log(shares / factors) - volumes, -1 - freedom / 2, freedom * factors
+        with np.errstate(divide="ignore"):
+            parts = np.log(shares / factors) - volumes, -1 - freedom / 2, freedom * factors
         return [part.astype(self.precision, copy=False) for part in parts]
 
 
@@ -64,32 +67,45 @@ def mixture_candidates(bulk: Bulk, views: Sequence[View], shapes: Shapes) -> Ite
     features = np.array([monomials(z) for z, _ in seen])
     stretches = [np.sum(bulk.counts * log_stretch) for _, log_stretch in seen]
 
-    def settled(names: Sequence[str], kinds: Array, starts: Array, sweeps: int) -> Iterator[Candidate]:
-        """Every view's mixtures as one batch. `starts` are shares: (view, start, component, point)."""
-        rows = np.arange(len(views)).repeat(len(kinds))
-        points, shares = features[rows], np.concatenate(starts)
-        batch = _Students.settled(np.tile(kinds, (len(views), 1)), points, bulk.counts, shares, sweeps)
+    def settled(
+        names: Sequence[str], kinds: Array, starts: Sequence[Array], sweeps: int
+    ) -> Iterator[Candidate]:
+        """Every view's mixtures as one batch. Each of `starts` has shares: (view, component, point)."""
+        sizes = np.array([start.shape[1] for start in starts])
+        shares = np.zeros((len(views), len(starts), sizes.max(), len(bulk.counts)), np.float32)
+        for index, start in enumerate(starts):
+            shares[:, index, : sizes[index]] = start
+        points, tiled = features.repeat(len(starts), axis=0), np.tile(kinds, (len(views), 1))
+        real = np.arange(sizes.max()) < np.tile(sizes, len(views))[:, None]
+        batch = _Students.settled(tiled, points, bulk.counts, np.concatenate(shares), sweeps, real)
         fitted = batch.logpdf(points) @ bulk.counts
         optimism = fitted - batch.held_out(points, bulk.own) @ bulk.counts
         weights, means, covariances = _as_normals(batch)
-        for index, view in enumerate(views):
-            own = np.flatnonzero(rows == index)
+        for view, stretch, own in zip(
+            views, stretches, np.arange(len(real)).reshape(len(views), -1), strict=True
+        ):
             whole = Normals(view, *(np.concatenate(part[own]) for part in (weights, means, covariances)))
             masses = np.maximum((whole.weights * whole.masses).reshape(len(own), -1).sum(axis=1), 1e-9)
             for row, name, mass in zip(own, names, masses, strict=True):
-                part = Normals(view, weights[row] / mass, means[row], covariances[row])
-                score = fitted[row] + stretches[index] - bulk.size * np.log(mass)
+                kept = slice(np.count_nonzero(weights[row]))
+                part = Normals(view, weights[row, kept] / mass, means[row, kept], covariances[row, kept])
+                score = fitted[row] + stretch - bulk.size * np.log(mass)
                 kind = f"{name} in {view.name}"
                 yield Candidate(kind, part, score, optimism[row] + view.optimism, 1 / names.count(name))
 
     singles = np.array([(2.0, freedom, shapes.single_widening) for freedom in (NORMAL, _FREEDOM)])
-    yield from settled(["a normal", "a Student t"], singles, np.ones((len(views), 2, 1, len(bulk.counts))), 4)
-    sweeps = int(np.clip(4.5 * np.log10(bulk.size), 5, 16))
-    for grid, least in _LADDER.items():
-        if bulk.size > least - 0.5:
-            starts = np.array([_starts(z, grid) for z, _ in seen])
-            kinds = np.tile([shapes.pooling, NORMAL, shapes.mixture_widening], (starts.shape[1], 1))
-            yield from settled([f"{starts.shape[2]} normals"] * len(kinds), kinds, starts, sweeps)
+    yield from settled(["a normal", "a Student t"], singles, [np.ones((len(views), 1, 1))] * 2, 4)
+    sweeps, kind = (
+        int(np.clip(4.5 * np.log10(bulk.size), 5, 16)),
+        [shapes.pooling, NORMAL, shapes.mixture_widening],
+    )
+    grids = [grid for grid, least in _LADDER.items() if bulk.size > least - 0.5]
+    rungs = [list(np.stack([_starts(z, grid) for z, _ in seen], axis=1)) for grid in grids]
+    if rungs and rungs[-1][0].size * sum(map(len, rungs)) < _ONE_BATCH:
+        rungs = [[start for rung in rungs for start in rung]]
+    for starts in rungs:
+        names = [f"{start.shape[1]} normals" for start in starts]
+        yield from settled(names, np.tile(kind, (len(starts), 1)), starts, sweeps)
 
 
 def _as_normals(batch: Mixtures) -> tuple[Array, Array, Array]:
