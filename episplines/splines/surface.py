@@ -57,7 +57,6 @@ class Surface:
         return ((shapes[0] @ self._table)[:, None] @ shapes[1].swapaxes(1, 2)).reshape(width, width, -1)
 
     def _on_mesh(self, u: Array, orders: Partial) -> Array:
-        """By Horner's rule over whole columns, which is several times as quick as SciPy's `NdBSpline`."""
         meshes = self.basis.meshes
         cells = [mesh.locate(at) for mesh, at in zip(meshes, u.T, strict=True)]
         first, second = (
@@ -66,15 +65,7 @@ class Surface:
         terms, cell = self._terms, cells[0] * meshes[1].cells + cells[1]
         for axis in np.flatnonzero(orders):
             terms = polyder(terms, orders[axis], axis=axis)
-        total = np.zeros(len(u))
-        for row in terms[::-1]:
-            part = row[-1].take(cell)
-            for term in row[-2::-1]:
-                part *= second
-                part += term.take(cell)
-            total *= first
-            total += part
-        return total
+        return horner(terms, cell, first, second)
 
     def __call__(self, x: Any, derivative: Any = (0, 0)) -> Any:
         points = read_pairs(x)
@@ -153,6 +144,19 @@ class Surface:
     def __repr__(self) -> str:
         first, second = self.basis.meshes
         return f"<Surface of order {self.order!r} on {first.cells} x {second.cells} cells>"
+
+
+def horner(terms: Array, cell: Array, first: Array, second: Array) -> Array:
+    """The sum of terms[i, j, cell] first^i second^j: several times as quick as SciPy's `NdPPoly`."""
+    total = np.zeros(first.shape)
+    for row in terms[::-1]:
+        part = np.zeros(first.shape)
+        for term in row[:0:-1]:
+            part += term.take(cell)
+            part *= second
+        total *= first
+        total += part + row[0].take(cell)
+    return total
 
 
 def read_pairs(x: Any) -> Array:

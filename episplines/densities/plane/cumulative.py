@@ -8,6 +8,7 @@ from episplines.densities.plane.panels import Panels
 from episplines.inputs import Array
 from episplines.numerics.cubature import to_legendre
 from episplines.numerics.quadrature import gauss
+from episplines.splines.surface import horner
 
 _NODES = 9
 
@@ -27,6 +28,8 @@ class JointCumulative:
         shape = len(edges[0]) - 1, _NODES, len(edges[1]) - 1, _NODES
         values = np.exp(np.minimum(log_density - np.log(self.frame.area), 30)).reshape(shape)
         values *= panels.touched(edges)[:, None, :, None]
+        self._ceilings = np.cumsum(values.max(axis=(1, 3)) * np.diff(edges[1]), axis=1)
+        """About the most that the table reaches on each panel."""
         powers = np.zeros((_NODES, _NODES))
         for k in range(_NODES):
             powers[: k + 1, k] = Legendre.basis(k, [0, 1]).convert(kind=Polynomial).coef
@@ -86,8 +89,16 @@ class JointCumulative:
         cuts = np.hstack([np.broadcast_to(first, (len(ends), len(first))), meetings])
         cuts = np.sort(np.clip(cuts, ends[:, :1], ends[:, 1:]), axis=1)
         row, piece = np.nonzero(np.diff(cuts) > 0)
+        starts, widths = cuts[row, piece], np.diff(cuts)[row, piece]
+        middles = starts + widths / 2
+        levels = heights[row] + slopes[row] * middles
+        panels = first[1:-1].searchsorted(middles), second[1:-1].searchsorted(levels)
+        most = self._ceilings[panels] * widths * (levels > second[0])
+        kept = most > 1e-13 * np.bincount(row, most, len(ends))[row]
+        row, starts, widths, i, j = (part[kept] for part in (row, starts, widths, *panels))
         nodes, weights = gauss(np.array([0.0, 1.0]), 5)
-        widths = np.diff(cuts)[row, piece]
-        u = cuts[row, piece, None] + widths[:, None] * nodes
-        values = self.table((u, np.clip(height[row] + slope[row] * u, second[0], second[-1])))
-        return np.bincount(row, values @ weights * widths, len(ends))
+        u = starts + np.outer(nodes, widths)
+        v = np.minimum(heights[row] + slopes[row] * u, second[-1])
+        terms = self.table.c[::-1, ::-1].reshape(_NODES, _NODES + 1, -1)
+        values = horner(terms, i * (len(second) - 1) + j, u - first[i], v - second[j])
+        return np.bincount(row, weights @ values * widths, len(ends))
