@@ -117,7 +117,7 @@ def off_support(facts: Facts, outside: Callable[[records.DivergenceBound], float
 
 def _typical_miss(bound: records.StatisticBound, value: float, influence: Array, shares: Array) -> float:
     """The statistic's standard deviation for one observation, or its miss if the start barely sees it."""
-    spread = float(norm(np.sqrt(shares) * (influence - shares @ influence)))
+    spread = float(norm(np.sqrt(shares) * (influence - shares @ influence), check_finite=False))
     gap = max(bound.lower - value, value - bound.upper)
     return max(spread, gap / 1e3 if bound.weight else gap * (gap > 1e3 * spread)) or 1.0
 

@@ -13,6 +13,8 @@ from episplines.numerics.quadrature import EPS
 
 _BINNED_FROM, _BINS = 2500, 56
 _ROBUST_STEPS = 5
+_SOME = 20_000
+"""How many of the points serve for a quantile or a frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +31,16 @@ class Cloud:
     @classmethod
     def tallied(cls, points: Array, counts: Array, is_relative: bool = False) -> Cloud:
         """The distinct points in order, so that neither their order nor repeats for weights change a fit."""
-        order = np.argsort(points[:, 0])
-        if not np.diff(points[order, 0]).all():
-            order = np.lexsort(points.T[::-1])
-        points = points[order]
-        starts = np.flatnonzero(np.append(True, np.any(points[1:] != points[:-1], axis=1)))
+        columns = np.ascontiguousarray(points.T)  # NumPy is several times as quick on whole columns
+        order = np.argsort(columns[0])
+        ordered = columns.take(order, 1)
+        if np.diff(ordered[0]).all():
+            return cls(ordered.T, counts[order], np.ones(len(order), int) if is_relative else None)
+        order = np.lexsort(columns[::-1])
+        ordered = columns.take(order, 1)
+        starts = np.flatnonzero(np.append(True, np.any(ordered[:, 1:] != ordered[:, :-1], axis=0)))
         repeats = np.diff(starts, append=len(points)) if is_relative else None
-        return cls(points[starts], np.add.reduceat(counts[order], starts), repeats)
+        return cls(ordered.take(starts, 1).T, np.add.reduceat(counts[order], starts), repeats)
 
     @cached_property
     def size(self) -> float:
@@ -57,6 +62,9 @@ class Cloud:
         """Whether the points lie on one line, as far as floats can tell."""
         if len(self.points) < 3 or not np.ptp(self.points, axis=0).all():
             return True
+        stride = len(self.points) // _SOME + 1
+        if stride > 1 and not Cloud(self.points[::stride], self.counts[::stride]).is_flat:
+            return False
         mean, covariance = _central_moments(self.points, self.counts)  # a gross outlier would make a line
         deviations = np.sqrt(np.diag(covariance))
         scores = (self.points - mean) / deviations
@@ -67,15 +75,15 @@ class Cloud:
         """A few thousand centres of mass in place of more points, on cells that narrow as they crowd."""
         if len(self.points) <= _BINNED_FROM:
             return self
-        stride = len(self.points) // 20_000 + 1
+        stride = len(self.points) // _SOME + 1
         frame = whitening(*robust_moments(self.points[::stride], self.counts[::stride]))
         cells = np.zeros(len(self.points), np.intp)
-        for u in np.arcsinh(frame.to_frame(self.points)).T:
-            crowded = np.quantile(u[::stride], np.linspace(0, 1, 257))
-            marks = np.concatenate([[u.min()], crowded[1:-1], [u.max()]])
+        for u in frame.to_frame(self.points).T:
+            marks = np.quantile(np.arcsinh(u[::stride]), np.linspace(0, 1, 257))
+            marks[[0, -1]] = np.arcsinh([u.min(), u.max()])
             position = np.linspace(0, 1, 257) + (marks - marks[0]) / np.ptp(marks)
             edges = np.interp(np.linspace(0, 2, _BINS + 1), position, marks)
-            cells = cells * _BINS + np.searchsorted(edges[1:-1], u)
+            cells = cells * _BINS + np.searchsorted(np.sinh(edges[1:-1]), u)
         counts = np.bincount(cells, self.counts)
         sums = [
             np.bincount(cells, self.counts * (x - at))
@@ -109,7 +117,7 @@ def smooth_quantiles(values: Array, weights: Array, shares: Array) -> Array:
 
 def _central_moments(points: Array, weights: Array) -> tuple[Array, Array]:
     """Moments under weights that fade with the squared distance from the medians."""
-    some = slice(None, None, len(points) // 20_000 + 1)
+    some = slice(None, None, len(points) // _SOME + 1)
     levels = np.array([0.16, 0.5, 0.84])
     low, middle, high = np.transpose([smooth_quantiles(x, weights[some], levels) for x in points[some].T])
     offsets = np.abs(points - middle)

@@ -78,6 +78,10 @@ class _Likelihood:
         rows = basis.product_rows(frame.to_frame(bulk.points))
         self.total, self._own = rows.sparse().T @ bulk.counts, bulk.counts * bulk.own
         self._scatter = gram_of(rows, rows)(self._own)
+        column, below = np.ogrid[: basis.size, : 3 * basis.shape[1] + 4]
+        self._within = column + below < basis.size
+        self._band = (column * (basis.size + 1) + below) * self._within
+        """Where LAPACK's lower band lies in a Gram matrix of cubics."""
 
     def masses(self, x: Array) -> Array:
         """The masses on a finer rule than the fit could exploit."""
@@ -88,14 +92,14 @@ class _Likelihood:
         return self.total @ x + masses.sum() + x @ penalty @ x / 2, masses
 
     def maximise(self, x: Array, penalty: Array) -> tuple[Array, float, Array]:
-        """The posterior's mode, the cost there and the Cholesky factor of its Hessian."""
-        cost, masses = self.cost(x, penalty)
+        """The posterior's mode, the cost there and the banded Cholesky factor of its Hessian."""
+        (cost, masses), banded = self.cost(x, penalty), penalty.take(self._band)
         for _ in range(60):
             gradient = self.total - self.design.pull(masses) + penalty @ x
-            hessian = self.design.gram(masses) + penalty
-            hessian.flat[:: len(x) + 1] *= 1 + 1e-11
-            factor = lapack.dpotrf(hessian.T, overwrite_a=True)[0]
-            step = lapack.dpotrs(factor, gradient)[0]
+            hessian = (self.design.gram(masses).take(self._band) + banded).T
+            hessian[0] *= 1 + 1e-11
+            factor = lapack.dpbtrf(hessian, lower=True, overwrite_ab=True)[0]
+            step = lapack.dpbtrs(factor, gradient, lower=True)[0]
             for share in 0.4 ** np.arange(25):
                 trial = self.cost(x - share * step, penalty)
                 if trial[0] <= cost:
@@ -107,7 +111,9 @@ class _Likelihood:
 
     def optimism(self, factor: Array) -> float:
         """What leaving each observation out in turn would take from the log-likelihood, to first order."""
-        inverse = lapack.dpotri(factor)[0]  # its upper triangle
+        root = np.zeros(self._scatter.shape)
+        root.ravel()[self._band[self._within]] = factor.T[self._within]
+        inverse = lapack.dpotri(root.T, lower=True, overwrite_c=True)[0]  # its lower triangle
         trace = 2 * np.vdot(inverse.T, self._scatter) - inverse.diagonal() @ self._scatter.diagonal()
         return float(trace - self._own.sum() / self.size)
 
@@ -145,7 +151,7 @@ def _path(likelihood: _Likelihood, derivative: int) -> list[Array]:
     weights, trust, best = _WEIGHTS * max(size / 1000, 1) * 20 ** (3 - derivative), 1.0, -np.inf
     for weight in weights[weights > 3 / size**2]:  # with less, a few points would each get a spike
         x, cost, factor = likelihood.maximise(x, weight * roughness)
-        evidence = rank / 2 * np.log(weight) - cost - np.log(np.abs(factor.diagonal()) + 1e-300).sum()
+        evidence = rank / 2 * np.log(weight) - cost - np.log(np.abs(factor[0]) + 1e-300).sum()
         trust *= 1 - ramp(np.abs(np.log(likelihood.masses(x).sum() + 1e-300)) / (0.05 + 0.5 / size), 0.5, 1)
         if not (trust > 0 and np.isfinite(evidence)):
             break
