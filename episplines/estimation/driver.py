@@ -111,17 +111,19 @@ def search(space: Space, backend: Backend, refuse_if_proven: Callable[[], None])
     """The first result that passes, or else the last.
 
     A failure first gets a proof that the facts conflict. Without one, the space is refined while that shrinks
-    the miss. A stall, of the solver or of that refinement, gets one other start.
+    the miss. A stall, of the solver or of that refinement, gets one other start, which is refined only
+    if it does better than the first.
     """
     refuse_if_proven = cache(refuse_if_proven)
     result = attempt(space, _Watched(backend, refuse_if_proven))
     if not result.passed:
         refuse_if_proven()
     stalled, may_restart = result.solution.outcome is Outcome.STALLED, True
+    first_miss = result.miss if result.solution.outcome is Outcome.BLOCKED else np.inf
     while not (result.passed or backend.has_extras):  # extras are written in the first space's coefficients
         following = None if stalled else result.space.refined(result)
         if not following and may_restart:
-            following, may_restart, before = space.restarted(), False, np.inf
+            following, may_restart, before = space.restarted(), False, first_miss
         else:
             before = result.miss
         if not following:

@@ -193,7 +193,7 @@ class Solver:
         starts = np.searchsorted(rows, np.arange(len(lower) + 1)).astype(np.int32)
         limits = least, caps, np.minimum(lower, 1e15), np.maximum(upper, -1e15)
         entries = starts, columns.astype(np.int32), values, np.zeros(len(cost), np.int32)
-        last_basis, last_values = self.bases.get(shape, (None, None))
+        last_basis, last_values = self.bases.get(shape, (None, values))
         # With a miss allowed there is always an answer, so the primal method gets a turn if the dual fails.
         attempts = [(last_basis, _DUAL)] * bool(last_basis) + [(None, _DUAL)]
         for basis, method in attempts + [(None, _PRIMAL)] * (floor is not None):

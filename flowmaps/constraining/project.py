@@ -95,7 +95,7 @@ def _carried_over(
     targets, flow = descent.targets, start.then(old)
 
     def change(parts: Array) -> Array:
-        y, masses = widened_normals(np.vstack(parts), tail_width(parts.shape[2]))
+        y, masses = widened_normals(np.concatenate(parts), tail_width(parts.shape[2]))
         after = Cloud(y, masses, -normal_logpdf(y)).carried_back(old).carried(descent.maps)
         x, ratios = targets.pull_back(flow, y).reshape(parts.shape), np.exp(after.logpdf())
         pairs = np.array([masses, masses * ratios]).reshape(2, len(x), -1).swapaxes(0, 1)

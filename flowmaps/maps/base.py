@@ -87,7 +87,7 @@ def solve_increasing(
     the evaluations on maps so near the identity.
     """
     roots = np.array(start)
-    rows = np.flatnonzero(np.isfinite(start))
+    rows: Array = np.flatnonzero(np.isfinite(start))
     x, lower, upper, target = start[rows], lower[rows], upper[rows], target[rows]
     last_step = np.full(len(rows), np.inf)
     for _ in range(_MOST_ITERATIONS):

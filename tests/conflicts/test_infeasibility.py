@@ -14,6 +14,7 @@ from episplines.feasibility import cloud
 from episplines.feasibility.explanation import Proof, minimal_conflict
 from episplines.feasibility.line.families import FamilySearch
 from episplines.feasibility.line.proof import LineProver, refuse_if_proven
+from episplines.observations.lattice import Lattice
 from episplines.options import Call
 from episplines.solvers.backends import DefaultBackend
 
@@ -308,3 +309,31 @@ def test_conflicts_in_more_dimensions(constraints, dimension, excess):
 )
 def test_facts_far_from_the_data_are_not_accused(constraints):
     assert in_space(constraints, 2) is None
+
+
+@pytest.mark.parametrize(
+    ("clash", "amount"),
+    [
+        ([es.Discrete(), es.Mean(0.5), es.Variance(0.2)], 0.05),  # a coin has the least variance
+        ([es.Support(0), es.Discrete(), es.Decreasing(), es.Mean(3), es.Variance(3)], 1),  # and here a die
+    ],
+)
+def test_a_conflict_that_only_the_lattice_makes(clash, amount):
+    error = refusal(clash)
+    assert list(error.conflict) == clash
+    assert error.relaxation[clash[-1]] == pytest.approx(amount, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "truth", [stats.poisson(0.4), stats.poisson(30), stats.geom(0.1, -1), stats.randint(0, 7)]
+)
+def test_true_facts_about_counts_are_not_accused(truth):
+    cut = truth.median()
+    facts = [es.Support(0), es.Discrete(), es.LogConcave(), es.Mean(truth.mean()), es.Variance(truth.var())]
+    facts += [es.Probability(0, cut, truth.cdf(cut)), es.Quantile(0.9, truth.ppf(0.9))]
+    assert LineProver(es.Facts.collect(facts, 1), Lattice(0.0, 1.0))(facts) is None
+
+
+def test_an_idle_moment_does_not_hide_a_conflict():
+    clash = [es.Near(stats.norm(), 0.02), es.Quantile(0.6, at_least=7)]
+    assert list(proven([*clash, es.Variance(at_least=10)]).conflict) == clash

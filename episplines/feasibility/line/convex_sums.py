@@ -88,26 +88,27 @@ def _information(bound: records.InformationBound, facts: Facts, cells: Cells) ->
 
 def _divergence(bound: records.DivergenceBound, masses: Masses) -> Tangents:
     """In each cell, the tangents of the term at some multiples of the reference."""
-    assert bound.reference
-    cells = masses.cells
+    cells, reference = masses.cells, bound.reference
+    assert reference
     x, (nodes, weights) = cells.samples.reshape(-1, 1), gauss(np.linspace(0, 1, 3), 8)
     inside, log_ratios = (
         cells.at(nodes).reshape(-1, 1),
         np.append(_LADDER * np.clip(bound.upper**0.5, 1e-3, 1), 7),
     )
 
-    def tangents(points: Array) -> tuple[Array, Array]:
-        logs = np.log(np.maximum(bound.reference(points), 1e-200)) + log_ratios[:, None]  # type: ignore[misc]
-        term, pull, _ = bound.term(np.tile(points, (len(logs), 1)), logs.ravel())
-        shape = len(logs), len(cells.starts), -1
-        return (pull / np.exp(logs.ravel())).reshape(shape) / bound.upper, (term - pull).reshape(
-            shape
-        ) / bound.upper
+    def tangents(points: Array) -> Array:
+        """Their slopes and their intercepts, each (ratio, cell, point)."""
+        logs = np.log(np.maximum(reference(points), 1e-200)) + log_ratios[:, None]
+        term, pull = np.stack([bound.term(points, own)[:2] for own in logs], axis=1)
+        return (
+            np.reshape([pull / np.exp(logs), term - pull], (2, len(logs), len(cells.starts), -1))
+            / bound.upper
+        )
 
-    slopes, intercepts = tangents(x)[0], tangents(inside)[1]
+    (slopes, sampled), intercepts = tangents(x), tangents(inside)[1]
     values = cells.enclosure(np.nan_to_num(slopes))[0].reshape(len(log_ratios), len(cells.starts), -1)
     # The intercept at the cell's own samples, integrated from below, guards the quadrature in a wide cell.
-    guarded = cells.enclosure(np.nan_to_num(tangents(x)[1]))[0] * cells.areas
+    guarded = cells.enclosure(np.nan_to_num(sampled))[0] * cells.areas
     constants = np.minimum(intercepts @ weights * cells.widths, guarded.reshape(values.shape).sum(axis=2))
     columns, on_tail = np.arange(cells.size).reshape(len(cells.starts), -1), np.zeros(values.shape[:2])
     tails = np.zeros(len(columns), int)

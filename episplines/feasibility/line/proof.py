@@ -14,6 +14,7 @@ from episplines.feasibility.line import implied
 from episplines.feasibility.line.branching import refined, search
 from episplines.feasibility.line.families import FamilySearch
 from episplines.feasibility.line.frame import Frame
+from episplines.feasibility.line.histogram import of_histogram
 from episplines.feasibility.line.log_concavity import prove_by_log_concavity
 from episplines.feasibility.line.relaxation import Relaxation
 from episplines.feasibility.program import Solver
@@ -46,21 +47,21 @@ class LineProver:
         proof = prove_by_log_concavity(facts) or _prove_by_ranges(facts)
         if not proof and before > _MOST_WORK:
             raise Undecided
-        proof = (
-            proof
-            or self._prove_in_family(facts)
-            or self._prove_on_cells(facts, self._allowance or _FIRST_WORK)
-        )
+        work = self._allowance or _FIRST_WORK
+        lattice = self.lattice if any(fact.source in constraints for fact in facts.lattices) else None
+        proof = proof or self._prove_in_family(facts) or self._prove_on_cells(facts, lattice, work)
+        if not proof and lattice and (spread := of_histogram(facts, lattice)):
+            proof = self._prove_on_cells(spread, None, work)
         if proof and not self._allowance:  # the questions that explain a conflict are about as hard as it was
             self._allowance = _LATER_WORK + 1.5 * (self.solver.work - before)
         return proof
 
     def _prove_in_family(self, facts: Facts) -> Proof | None:
         proof, evaluations = self._family_search(facts)
-        self.solver.work += evaluations / (3 if facts.families and facts.families[0].name == "beta" else 10)
+        self.solver.work += evaluations / (3 if facts.families and facts.families[0].name == "beta" else 8)
         return proof
 
-    def _prove_on_cells(self, facts: Facts, work: float) -> Proof | None:
+    def _prove_on_cells(self, facts: Facts, lattice: Lattice | None, work: float) -> Proof | None:
         """Of many statistics, a few are tried first, and the worst missed are added in each round."""
         statistics, last = implied.hard(facts.statistics), self.solver.work + work
         is_many = len(statistics) > _MANY_STATISTICS
@@ -69,19 +70,20 @@ class LineProver:
         edges = np.empty(0)
         for round_ in range(_ROUNDS * (1 + is_many)):
             if is_many or not round_:
-                frame = Frame.of(
-                    replace(facts, statistics=tuple(compress(statistics, is_used))), (), self.lattice
-                )
+                frame = Frame.of(replace(facts, statistics=tuple(compress(statistics, is_used))), (), lattice)
                 edges = frame.edges()
             clear = _CLEAR_MISS + 256 * EPS * abs(frame.centre) / frame.detail
             # The fit is a density, but for the atoms that are declared and the points of a lattice.
-            is_point = self.lattice.holds(edges) if self.lattice else np.isin(edges, frame.marks)
+            is_point = lattice.holds(edges) if lattice else np.isin(edges, frame.marks)
             points = edges[is_point & facts.allows(edges[:, None]) & bool(facts.lattices)]
             relaxation = Relaxation.outer(frame, edges, points)
             self.solver.work += is_used.sum() / 8  # for sampling the functions
             solution = search(relaxation, self.solver, None, clear, 0.7 * (last - self.solver.work)).solution
             if solution.bound > clear:
-                return Proof(solution.bound, solution.suspects + sources(facts.supports, facts.exclusions))
+                return Proof(
+                    solution.bound,
+                    solution.suspects + sources(facts.supports, facts.exclusions, self.whole.lattices),
+                )
             if self.solver.work > last - work / 3:
                 break
             if is_many:
