@@ -226,6 +226,10 @@ class _Search:
         while not (fall := merit - self._merit(point)) > 0.01 * share * max(gain, 0) and share > 1e-9:
             share *= 0.35
             point = self.problem.at(x + share * trial.change + share**2 * bend)
+        if share == 1 and fall < 0.99 * gain and not len(point.values):
+            # A linear row can put the step's end in a logarithm's pole, which is slow to climb out of.
+            point = min(point, self.problem.at(x + 0.99 * trial.change), key=self._merit)
+            fall = merit - self._merit(point)
         if not fall > 0:
             self.damping = _LEAST_DAMPING
             return 0.0

@@ -1,7 +1,7 @@
 """A large sparse step, in time linear in its size: Mehrotra's interior-point method.
 
 The libraries for this factor their Newton systems without pivoting, which amounts to forming a penalty's
-product (see `SparseForm`). Here the system keeps the penalty's root as rows, and SuperLU pivots.
+product (see `SparseForm`). Here the system keeps the penalty's root as rows, and a banded LU pivots.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse.linalg import splu
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from episplines.inputs import Array
 from episplines.numerics.matrices import SparseForm, Square, scaled
@@ -20,6 +20,8 @@ _TOLERANCE = 1e-11
 """On the duality gap and the rows' misses, for a step of unit length in the Hessian's own norm."""
 _TO_BOUNDARY = 0.995
 _PROBES = 8
+_LOCAL = 24
+"""The most entries of a row that stays in the band: twice those of a value at the highest order."""
 _START = 1e3
 """The first slacks and multipliers. Too large a start costs a few iterations, but too small a one jams."""
 
@@ -38,29 +40,34 @@ class System:
         root = scaled(hessian.root[used], np.sqrt(np.abs(hessian.weights[used]))[:, None])
         below = sparse.vstack([rows, root])
         self._matrix = matrix = sparse.block_array([[hessian.base, below.T], [below, None]], format="csr")
-        self._wide = np.diff(matrix.indptr) > 3 * np.sqrt(matrix.shape[0])
-        self._core = sparse.csc_array(matrix[~self._wide][:, ~self._wide])
-        border = matrix[self._wide].toarray()
-        self._border, self._corner = border[:, ~self._wide], border[:, self._wide]
+        counts = np.diff(matrix.indptr)
+        wide = counts > np.where(np.arange(len(counts)) < self.size, 3 * np.sqrt(len(counts)), _LOCAL)
+        self._wide, narrow = np.flatnonzero(wide), np.flatnonzero(~wide)
+        self._narrow = narrow[_banded_order(matrix[narrow][:, narrow], np.sum(narrow < self.size))]
+        core, border = matrix[self._narrow][:, self._narrow].tocoo(), matrix[self._wide].toarray()
+        self._border, self._corner = border[:, self._narrow], border[:, self._wide]
+        self._width = width = int(np.max(core.row - core.col, initial=0))
+        self._band = np.zeros((3 * width + 1, len(narrow)), order="F")  # with room for the pivots' fill
+        self._band[2 * width + core.row - core.col, core.col] = core.data
 
     def factored(self, give: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
         """A function from the two right-hand sides, vectors or columns, to the two parts of the solution."""
-        wide, border = self._wide, self._border
-        diagonal = np.concatenate([np.zeros(self.size), -give, -self._signs])
-        try:
-            core = splu(self._core + sparse.diags_array(diagonal[~wide], format="csc"), panel_size=1, relax=1)
-        except RuntimeError as error:
-            raise _Singular from error
+        wide, narrow, border, width = self._wide, self._narrow, self._border, self._width
+        diagonal, band = np.concatenate([np.zeros(self.size), -give, -self._signs]), self._band.copy("F")
+        band[2 * width] += diagonal[narrow]
+        band, pivots, failed = lapack.dgbtrf(band, width, width, overwrite_ab=True)
+        if failed:
+            raise _Singular
         if len(border):
-            reach = core.solve(border.T)
+            reach = lapack.dgbtrs(band, width, width, border.T, pivots)[0]
             schur = lapack.dgetrf(self._corner + np.diag(diagonal[wide]) - border @ reach)[:2]
 
         def roughly(right: Array) -> Array:
-            inner, found = core.solve(right[~wide]), np.empty_like(right)
+            inner, found = lapack.dgbtrs(band, width, width, right[narrow], pivots)[0], np.empty_like(right)
             if len(border):
                 found[wide] = lapack.dgetrs(*schur, right[wide] - border @ inner)[0]
                 inner -= reach @ found[wide]
-            found[~wide] = inner
+            found[narrow] = inner
             return found
 
         def solve(first: Array, second: Array) -> tuple[Array, Array]:
@@ -70,6 +77,17 @@ class System:
             return found[: self.size], found[self.size : self.size + self.count]
 
         return solve
+
+
+def _banded_order(matrix: sparse.csr_array, size: int) -> Array:
+    """The unknowns in order, each row among its own; or if that is wider, as on a circle, by a search."""
+    held = matrix[:, :size] != 0
+    places = held @ np.arange(size) / np.maximum(held.sum(axis=1), 1)
+    places[:size], (rows, columns) = np.arange(size), matrix.nonzero()
+    orders = np.argsort(places, kind="stable"), reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    return min(
+        orders, key=lambda order: np.max(np.argsort(order)[rows] - np.argsort(order)[columns], initial=0)
+    )
 
 
 def newton_step(hessian: Square, gradient: Array) -> Array:

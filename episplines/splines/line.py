@@ -17,6 +17,7 @@ from episplines.splines.tails import Tail
 
 _CHUNK = 1 << 16
 _FAR = 1e12
+_DENSE_ENTRIES = 300_000
 
 
 class LineBasis:
@@ -60,10 +61,9 @@ class LineBasis:
         return matrix
 
     def matrix(self, x: Array, derivative: int = 0) -> Matrix:
-        """`rows`, sparse if the basis is large."""
-        return (
-            self.rows(x, derivative) if self.size <= DENSE_SIZE else local_rows(self, x, derivative).sparse()
-        )
+        """`rows`, sparse if they are many or long."""
+        is_small = self.size <= DENSE_SIZE and len(x) * self.size <= _DENSE_ENTRIES
+        return self.rows(x, derivative) if is_small else local_rows(self, x, derivative).sparse()
 
     def total(self, x: Array, counts: Array) -> Array:
         """counts @ rows(x), in chunks whose memory does not grow with the number of points."""

@@ -41,12 +41,13 @@ class Market:
         return black_deviation(forward(years), strike, self.price(strike, years, sign), sign) / np.sqrt(years)
 
     def strikes(self, years, scores):
+        ticks = 2 if len(scores) < 50 else 100
         width = self.implied_volatility(np.array([100.0]), years) * np.sqrt(years)
-        return np.unique(np.round(2 * forward(years) * np.exp(width * scores)) / 2)
+        return np.unique(np.round(ticks * forward(years) * np.exp(width * scores)) / ticks)
 
-    def chain(self, years, thin):
+    def chain(self, years, count):
         """Spreads on a tick of 0.01, with the true price somewhere inside."""
-        chain = {"strikes": self.strikes(years, np.linspace(-1, 1, 3) if thin else np.linspace(-4, 2.5, 25))}
+        chain = {"strikes": self.strikes(years, np.linspace(*(-1, 1) if count == 3 else (-4, 2.5), count))}
         for kind, sign in (("call", 1), ("put", -1)):
             price = np.exp(-0.03 * years) * self.price(chain["strikes"], years, sign)
             width = 0.04 + 0.02 * price
@@ -56,7 +57,7 @@ class Market:
         return chain
 
     def chains(self):
-        return {years: self.chain(years, index in THIN) for index, years in enumerate(EXPIRIES)}
+        return {years: self.chain(years, 3 if index in THIN else 25) for index, years in enumerate(EXPIRIES)}
 
 
 def forward(years):

@@ -74,7 +74,7 @@ def test_facts_that_need_the_log_link_hold_too():
 
 
 def test_one_frame_is_a_surface_too():
-    chain = pd.DataFrame(jumps.Market(0).chain(0.5, thin=False))
+    chain = pd.DataFrame(jumps.Market(0).chain(0.5, 25))
     assert implied_surface({0.5: chain})[0.5].cdf(90) == pytest.approx(
         es.options.implied_density(**chain).cdf(90), abs=1e-3
     )

@@ -44,6 +44,14 @@ class LogSums:
             lambda weights: self.spread(weights[:size]) + other.spread(weights[size:]),
         )
 
+    def total(self) -> LogSums:
+        """The one sum of them all."""
+        total = np.logaddexp.reduce(self.values, keepdims=True)
+        shares = np.exp(self.values - total)
+        return LogSums(
+            total, lambda columns: shares[None] @ self.average(columns), lambda one: self.spread(one * shares)
+        )
+
     def up_to(self) -> LogSums:
         """The running totals. Each one's average mixes its own term with the last: a bidiagonal system."""
         totals = np.logaddexp.accumulate(self.values)

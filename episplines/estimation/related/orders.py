@@ -59,10 +59,10 @@ def _growth(masses: LogSums, z: Array) -> tuple[LogSums, LogSums]:
 
 def _time_value(masses: LogSums, z: Array) -> tuple[LogSums, LogSums]:
     """Puts below the centre and calls above it. With equal means either would do; these keep the digits."""
-    below, steps, split = masses.up_to(), np.diff(z), int(np.searchsorted(z[1:], 0))
-    puts = below[:-1].times(steps).up_to()
-    calls = masses.onward()[1:].times(steps).onward()
-    return puts[:split].then(calls[split:]), below[np.full(len(steps), -1)]
+    steps, split = np.diff(z), int(np.searchsorted(z[1:], 0).clip(1, len(z) - 2))
+    puts = masses[:split].up_to().times(steps[:split]).up_to()
+    calls = masses[split + 1 :].onward().times(steps[split:]).onward()
+    return puts.then(calls), masses.total()[np.zeros(len(steps), int)]
 
 
 ORDERS = {

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from episplines.estimation.problem import Evaluation, Problem
@@ -18,8 +19,19 @@ from episplines.numerics.matrices import Matrix, dense, stack
 from episplines.solvers.backends import Backend
 from episplines.solvers.driver import minimise
 from episplines.solvers.problem import Region, Solution
+from episplines.solvers.step import Move, Step, screened
 
 _DUST = 1e-9
+
+
+class _DenseWhereNeeded:
+    """Gives a back end the few rows that matter, as an array: they are too full for its sparse method."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.name, self.has_extras, self._backend = backend.name, backend.has_extras, backend
+
+    def solve(self, step: Step) -> Move | None:
+        return screened(step, lambda part: self._backend.solve(replace(part, matrix=dense(part.matrix))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +63,8 @@ class Stack:
 
     def placed(self, matrix: Matrix, first: int) -> Matrix:
         """Rows on the coefficients from the `first` member's on, as rows on all."""
-        (count, width), before = matrix.shape, self._offsets[first]
-        gaps = [np.zeros((count, size)) for size in (before, self._offsets[-1] - before - width)]
-        return stack([gaps[0], matrix, gaps[1]], axis=1)
+        rows, shape = sparse.csr_array(matrix), (matrix.shape[0], self._offsets[-1])
+        return sparse.csr_array((rows.data, rows.indices + self._offsets[first], rows.indptr), shape)
 
     def profiles(self, points: Iterable[Evaluation]) -> Iterator[Profile]:
         for places, point in zip(self.nodes.places, points, strict=True):
@@ -114,7 +125,7 @@ class Stack:
                 block = bond.as_rows(self.order, *pair)
                 rows.append(block._replace(matrix=self.placed(block.matrix, index)))
         ties = [self.placed(own.ties, index) for index, own in enumerate(regions) if own.ties is not None]
-        return Region(rows, ties=stack(ties) if ties else None)
+        return Region(rows, ties=stack(ties) if ties else None, sparse_rows=True)
 
     def at(self, x: Array) -> StackEvaluation:
         return StackEvaluation(
@@ -125,7 +136,7 @@ class Stack:
         """A local optimum, by sequential quadratic programming."""
         first = np.concatenate([member.start for member in self.members]) if start is None else start
         runs = [1] * sum(len(part.lower) for part in self.members) + [len(b.lower) for b in self.smooth_bonds]
-        return minimise(self, self.region, first, backend, np.array(runs, int))
+        return minimise(self, self.region, first, _DenseWhereNeeded(backend), np.array(runs, int))
 
     def split_pulls(self, multipliers: Array) -> tuple[list[Array], list[Array]]:
         """The multipliers of each member's smooth constraints, and of each bond's."""
