@@ -282,7 +282,7 @@ class Declarations:
         def checked(points: Array) -> Array:
             try:
                 with np.errstate(all="ignore"):
-                    result = function(points[:, columns].copy())
+                    result = function(points[:, columns].copy("K"))
             except (TypeError, ValueError, IndexError) as error:
                 raise InputError(
                     f"the function of {source!r} failed on an array of points: {error}"

@@ -40,7 +40,7 @@ class Box(Fact):
 
     def surrounds(self, points: Array) -> Array:
         """Which points lie strictly inside."""
-        return ((points > self.lower) & (points < self.upper)).all(axis=1)
+        return np.all((points > self.lower) & (points < self.upper), axis=1)
 
 
 class Measurement(NamedTuple):

@@ -29,10 +29,10 @@ def _gauss_on_unit(count: int) -> tuple[Array, Array]:
 
 
 def gauss(edges: Array, count: int) -> tuple[Array, Array]:
-    """Flat nodes and weights of the `count`-point Gauss rule on each panel between `edges`."""
+    """The nodes and weights of the `count`-point Gauss rule on each panel, along the last axis of `edges`."""
     nodes, weights = _gauss_on_unit(count)
-    widths = gaps_of(edges)[:, None]
-    return (edges[:-1, None] + widths * nodes).ravel(), (widths * weights).ravel()
+    widths, shape = gaps_of(edges)[..., None], (*edges.shape[:-1], -1)
+    return (edges[..., :-1, None] + widths * nodes).reshape(shape), (widths * weights).reshape(shape)
 
 
 def log_integral(log_values: Array, weights: Array) -> float:

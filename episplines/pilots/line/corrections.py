@@ -86,7 +86,7 @@ def _tail_powers(levels: Array, likelihood: Likelihood) -> Array:
 @cache
 def _waves(count: int, periodic: bool, tails: int) -> tuple[Array, Array, Array]:
     """Columns of the waves' rates and phases on [0, 1]; and each spectrum's amplitudes, the tails' last."""
-    numbers = np.arange(1, count + 1)[:, None]
+    numbers: Array = np.arange(1, count + 1)[:, None]
     rates, phases = numbers * (1 - 2 * MARGIN), numbers * MARGIN
     if periodic:  # a sine and a cosine for each whole number of turns
         rates, phases = numbers + numbers % 2, numbers / 2

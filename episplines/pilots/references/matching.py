@@ -195,34 +195,37 @@ class Matcher:
         if not (targets or self.facts.divergences):
             return curves.u[:, :0]
         cuts = curves.scores(self._marks) if len(self._marks) else curves.u[:, :0]
-        z, weights = np.array([gauss(np.sort(np.concatenate([_PANELS, row])), 5) for row in cuts]).swapaxes(
-            0, 1
-        )
-        points, rows, (places, masses) = curves.warp.inverse(curves.at(z))[..., None], [], self._atoms
-        weights *= np.exp(-(z**2) / 2) * self.facts.allows(points.reshape(-1, 1)).reshape(z.shape)
+        z, shares = gauss(np.sort(np.hstack([np.tile(_PANELS, (len(cuts), 1)), cuts])), 5)
+        x = curves.warp.inverse(curves.at(z))
+        shares *= np.exp(-(z**2) / 2) * self.facts.allows(x.reshape(-1, 1)).reshape(z.shape)
+        totals = shares.sum(axis=1, keepdims=True)
         width = sum(1 + self._stands_in(target) for target in targets) + len(self.facts.divergences)
-        for index, (x, scores, shares) in enumerate(zip(points, z, weights, strict=True)):
-            alive, total = shares > 0, shares.sum()
-            if not (total > 0 and np.isfinite(x).all()):
-                rows.append([np.nan] * width)
-                continue
-            x, scores, shares = x[alive], scores[alive], shares[alive] / total
-            whole = np.concatenate([x, places[:, None]]), np.concatenate([shares * (1 - sum(masses)), masses])
-            row = []
-            for target in targets:
-                value, influence, *_ = target.fact.measure(*whole)
-                goals = [(target.weight, min(max(value, target.lower), target.upper))]
-                goals += [(_STAND_IN, target.middle)] if self._stands_in(target) else []
-                row += [w * _miss(target.fact, value, influence, whole[1], goal) for w, goal in goals]
-            for near in self.facts.divergences:
-                log_density = (
-                    -(scores**2) / 2 - np.interp(scores, SCORES, curves.log_width[index]) - np.log(total)
-                )
-                row.append(
-                    _SHAPE * np.sqrt(np.log1p(shares / np.exp(log_density) @ near.term(x, log_density)[0]))
-                )
-            rows.append(row)
-        return np.array(rows)
+        rows, sound = np.full((len(z), width), np.nan), (totals[:, 0] > 0) & np.isfinite(x).all(axis=1)
+        if not sound.any():
+            return rows
+        # A point of no weight gives way to one at which every function is defined.
+        x = np.where(shares > 0, x, np.take_along_axis(x, shares.argmax(axis=1, keepdims=True), 1))[sound]
+        z, shares, totals, (places, masses) = (
+            z[sound],
+            shares[sound] / totals[sound],
+            totals[sound],
+            self._atoms,
+        )
+        points = np.hstack([x, np.tile(places, (len(x), 1))])
+        whole = np.hstack([shares * (1 - masses.sum()), np.tile(masses, (len(x), 1))])
+        columns = []
+        for target in targets:
+            values, influences = _measured(target.fact, points, whole)
+            goals: list[tuple[float, Any]] = [(target.weight, values.clip(target.lower, target.upper))]
+            goals += [(_STAND_IN, target.middle)] if self._stands_in(target) else []
+            columns += [w * _miss(target.fact, values, influences, whole, goal) for w, goal in goals]
+        for near in self.facts.divergences:
+            widths = [np.interp(at, SCORES, row) for at, row in zip(z, curves.log_width[sound], strict=True)]
+            log_density = -(z**2) / 2 - widths - np.log(totals)
+            terms = near.term(x.reshape(-1, 1), log_density.ravel())[0].reshape(x.shape)
+            columns.append(_SHAPE * np.sqrt(np.log1p(np.vecdot(shares / np.exp(log_density), terms))))
+        rows[sound] = np.transpose(columns)
+        return rows
 
     def _shapes(self, curves: Curves) -> list[Array]:
         """The density is level at a stated mode, and its quantiles pair off about a stated centre."""
@@ -257,10 +260,19 @@ class Matcher:
         return places if len(places) else np.zeros(1), widths if len(widths) else np.ones(1)
 
 
-def _miss(bound: records.StatisticBound, value: float, influence: Array, shares: Array, goal: float) -> float:
+def _measured(bound: records.StatisticBound, points: Array, shares: Array) -> tuple[Array, Array]:
+    """A statistic's value and influence for each row of points."""
+    if bound.function:
+        influences = bound.function(points.reshape(-1, 1)).reshape(points.shape)
+        return np.vecdot(shares, influences), influences
+    found = [bound.measure(x[:, None], row) for x, row in zip(points, shares, strict=True)]
+    return np.array([one.value for one in found]), np.array([one.influence for one in found])
+
+
+def _miss(bound: records.StatisticBound, values: Array, influences: Array, shares: Array, goal: Any) -> Array:
     """How far a statistic is from `goal`, on a scale that is nearly linear however far that is."""
     if bound.positive:
-        return float(np.log(value / goal)) if goal > 0 else 0.0
-    excess = influence - shares @ influence + value - goal
-    above, below = shares @ np.maximum(excess, 0), shares @ np.maximum(-excess, 0)
-    return float(np.arcsinh((value - goal) / (np.sqrt(above * below) + 1e-9 * (above + below) + 1e-300)))
+        return np.where(goal > 0, np.log(values / goal), 0.0)
+    excess = influences + (values - goal - np.vecdot(shares, influences))[:, None]
+    above, below = np.vecdot(shares, np.maximum(excess, 0)), np.vecdot(shares, np.maximum(-excess, 0))
+    return np.arcsinh((values - goal) / (np.sqrt(above * below) + 1e-9 * (above + below) + 1e-300))
