@@ -130,7 +130,7 @@ class Mixtures(ABC):
 
     def distances(self, features: Array) -> Array:
         """Each point's squared distance from each mean, in the metric of the scatter."""
-        distances = (self._forms @ features).astype(self.precision, copy=False)
+        distances: Array = (self._forms @ features).astype(self.precision, copy=False)
         return np.abs(distances, out=distances)
 
     def student(self, less: Array | float = 0.0) -> tuple[Array, Array, Array]:

@@ -1,19 +1,17 @@
-"""The libraries that solve a step: DAQP and Clarabel called directly, or any solver through CVXPY."""
+"""What solves a step: DAQP and an interior-point method, or any solver through CVXPY."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import clarabel
 import daqp
 import numpy as np
 from scipy import sparse
 
 from episplines.numerics.matrices import DENSE_SIZE, SparseForm
-from episplines.solvers.barrier import solve_with_barrier
 from episplines.solvers.conic import solve_with_cones
 from episplines.solvers.cvxpy_solvers import capable_solver, solve_quietly
-from episplines.solvers.interior import solve_sparse
+from episplines.solvers.interior import solve_by_interior
 from episplines.solvers.step import Move, Projection, Step, screened, solve_as_projection
 
 _DAQP_AT_UPPER, _DAQP_AT_LOWER, _DAQP_EQUALITY = 1, 3, 5
@@ -39,16 +37,15 @@ class Backend(Protocol):
 
 
 class DefaultBackend:
-    """DAQP, an active-set method that is exact and quick on small dense steps; for others, our own."""
+    """DAQP, an active-set method that is exact and quick on small dense steps; for the rest, `interior`."""
 
-    name = "default (DAQP, Clarabel)"
+    name = "default"
     has_extras = False
 
     def solve(self, step: Step) -> Move | None:
-        if isinstance(step.hessian, SparseForm):
-            return solve_sparse(step)
-        if step.cones or (sparse.issparse(step.matrix) and len(step.lower) > DENSE_SIZE):
-            return screened(step, solve_with_barrier)
+        many_rows = sparse.issparse(step.matrix) and len(step.lower) > DENSE_SIZE
+        if step.cones or many_rows or isinstance(step.hessian, SparseForm):
+            return screened(step, solve_by_interior)
         return solve_as_projection(step, project_with_daqp)
 
 
@@ -83,30 +80,7 @@ def project_with_daqp(problem: Projection) -> Move | None:
         ):
             return Move(np.asarray(z), np.asarray(info["lam"]))
     # An active-set method can also cycle.
-    return _project_with_clarabel(problem)
-
-
-def _project_with_clarabel(step: Projection) -> Move | None:
-    equal = step.lower == step.upper
-    above, below = np.isfinite(step.upper) & ~equal, np.isfinite(step.lower) & ~equal
-    matrix = sparse.csc_matrix(np.vstack([step.matrix[equal], step.matrix[above], -step.matrix[below]]))
-    limits = [step.upper[equal], step.upper[above], -step.lower[below]]
-    kinds = [clarabel.ZeroConeT(int(equal.sum())), clarabel.NonnegativeConeT(int(above.sum() + below.sum()))]
-    settings = clarabel.DefaultSettings()
-    for name, value in {"verbose": False, "max_threads": 1, **_PRECISE["CLARABEL"]}.items():
-        setattr(settings, name, value)
-    identity = sparse.identity(len(step.target), format="csc")
-    solution = clarabel.DefaultSolver(
-        identity, -step.target, matrix, np.concatenate(limits), kinds, settings
-    ).solve()
-    if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
-        return None
-    duals = np.split(np.array(solution.z), np.cumsum([equal.sum(), above.sum(), below.sum()]))
-    multipliers = np.zeros(len(equal))
-    multipliers[equal] = duals[0]
-    multipliers[above] += duals[1]
-    multipliers[below] -= duals[2]
-    return Move(np.array(solution.x), multipliers)
+    return solve_by_interior(Step(identity, -problem.target, *problem[1:4], None, problem.target, identity))
 
 
 @dataclass(frozen=True)

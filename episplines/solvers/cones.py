@@ -63,7 +63,7 @@ class Cones:
 
     def rounding(self, x: Array) -> Array:
         """The size of the terms that add up to each cone's t."""
-        return np.maximum.reduce([*(self._magnitudes @ np.abs(x) + np.abs(self.offset)).reshape(-1, 3).T])
+        return apart(self._magnitudes @ np.abs(x) + np.abs(self.offset), 3).max(axis=0)
 
     @cached_property
     def _magnitudes(self) -> sparse.csr_array:
@@ -107,3 +107,13 @@ class Cones:
 
 def _lengths(squares: Array) -> Array:
     return np.sqrt(squares.reshape(-1, 3).sum(axis=1)) + 1e-300
+
+
+def apart(entries: Array, width: int) -> Array:
+    """Values that come a cone of that `width` at a time, as (width, cones)."""
+    return entries.reshape(-1, width).T.copy()
+
+
+def times(matrices: Array, vectors: Array) -> Array:
+    """Each cone's matrix times its vector, with the cones along the last axes."""
+    return np.einsum("ijm,jm->im", matrices, vectors)

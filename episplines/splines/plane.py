@@ -208,7 +208,8 @@ def _side_by_side(pairs: Sequence[tuple[Matrix, Matrix]]) -> sparse.csr_array:
 
 def _entries(matrix: Matrix) -> tuple[Array, Array, Array]:
     if isinstance(matrix, np.ndarray):
-        return *matrix.nonzero(), matrix[matrix != 0]
+        rows, columns = matrix.nonzero()
+        return rows, columns, matrix[rows, columns]
     return sparse.find(matrix)
 
 

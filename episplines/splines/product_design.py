@@ -28,7 +28,7 @@ class ProductDesign(Design):
         self.count = len(rule.on_grid)
         self._local = self._rows(rule.points[self.count :]) if self.count < len(rule.points) else None
         self.loose = self._local and self._local.sparse()
-        self._loose_columns: Any = self._local and self.loose.T
+        self._loose_columns: Any = None if self.loose is None else self.loose.T
 
     def _rows(self, u: Array) -> LocalRows:
         terms = [(factor, self.basis.product_rows(u, partial)) for partial, factor in self.chain]

@@ -132,7 +132,7 @@ class Panels:
         log_density = self.log_density((u, v))
         values = np.zeros((1 + len(self.integrands) + self._has_poles, len(u), len(v)))
 
-        def by_node(by_panel: Array) -> Array:
+        def by_node(by_panel: Any) -> Array:
             return by_panel.repeat(count, axis=0).repeat(count, axis=1)
 
         allowed: Any = True

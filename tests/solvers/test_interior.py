@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from episplines.solvers.barrier import solve_with_barrier
 from episplines.solvers.cones import Cones
+from episplines.solvers.interior import solve_by_interior
 from episplines.solvers.step import Step
 
 
@@ -28,7 +28,7 @@ def random_step(seed, size=60, count=90):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_answer_is_optimal(seed):
     step = random_step(seed)
-    y, multipliers, pulls = solve_with_barrier(step)
+    y, multipliers, pulls = solve_by_interior(step)
     assert step.cones.misses(y).max() < 1e-10
     assert step.excess(y).max() < 1e-9
     t, u, v = pulls.reshape(-1, 3).T
@@ -46,6 +46,6 @@ def test_the_answer_is_optimal(seed):
 
 def test_an_infeasible_step_has_no_answer():
     step = random_step(0)
-    assert solve_with_barrier(replace(step, cones=step.cones.narrowed(1e3))) is None
+    assert solve_by_interior(replace(step, cones=step.cones.narrowed(1e3))) is None
     shift = np.eye(8)[0]
-    assert solve_with_barrier(replace(step, lower=step.lower + shift, upper=step.upper + shift)) is None
+    assert solve_by_interior(replace(step, lower=step.lower + shift, upper=step.upper + shift)) is None
