@@ -92,6 +92,7 @@ def test_the_mesh_follows_many_prices():
             es.InputError,
             "LinearSupport",
         ),
+        ([es.options.Call(k, at_most=1, axis=0) for k in range(101)], es.InputError, "at most 100"),
         (es.Atom(0, axis=0), es.InputError, "Atom.*flowmaps"),
         (es.Marginal(stats.poisson(2), 0), es.InputError, "Marginal.*flowmaps"),
         ([es.Marginal(stats.norm(), 0), es.Marginal(stats.norm(1), 0)], es.InfeasibleError, "only one"),

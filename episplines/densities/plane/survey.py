@@ -7,6 +7,7 @@ import numpy as np
 
 from episplines.constraints import records
 from episplines.constraints.facts import Facts
+from episplines.constraints.kinds import Payoff, Rank, Share
 from episplines.constraints.region import SupportRegion
 from episplines.densities.audit import Line, Survey
 from episplines.densities.plane.density import PlaneDensity
@@ -17,9 +18,26 @@ from episplines.numerics.frame import Frame
 from episplines.numerics.quadrature import EPS, gauss
 
 _NODES, _TOLERANCE = 8, 1e-10
+_RARE = 1e-3
 _STRIDE = 37
 _STEPS = np.unique(np.rint(64 * np.sinh(np.linspace(-9, 9, 401))))
 """Whole numbers of steps along a line: close in the middle, then out to thousands of deviations."""
+
+
+def _followed(facts: Facts) -> list[records.StatisticBound]:
+    """Those whose functions need panels of their own, beyond the cuts along their kinks.
+
+    The density's serve a probability that is not rare, and a payoff's serve those with lower strikes.
+    """
+    payoffs = [bound.kind for bound in facts.statistics if isinstance(bound.kind, Payoff)]
+    rarest = {kind.coefficients: kind for kind in sorted(payoffs, key=lambda kind: kind.strike)}.values()
+
+    def is_served(bound: records.StatisticBound) -> bool:
+        if isinstance(bound.kind, Share | Rank):
+            return all(_RARE < limit < 1 - _RARE for limit in (bound.lower, bound.upper) if 0 < limit < 1)
+        return isinstance(bound.kind, Payoff) and bound.kind not in rarest
+
+    return [bound for bound in facts.statistics if bound.function and not is_served(bound)]
 
 
 def panels_for(density: PlaneDensity, facts: Facts) -> Panels:
@@ -32,7 +50,7 @@ def panels_for(density: PlaneDensity, facts: Facts) -> Panels:
     def term_of(divergence: records.DivergenceBound) -> Integrand:
         return lambda points, log_density: divergence.term(points, log_density)[0]
 
-    integrands = [centred(bound.function) for bound in facts.statistics if bound.function]
+    integrands = [centred(bound.function) for bound in _followed(facts) if bound.function]
     integrands += [term_of(divergence) for divergence in facts.divergences]
     kinks = np.concatenate([NO_LINES, *(bound.kinks for bound in facts.statistics)])
     return Panels(density.spline, density.is_log, density.area, integrands, kinks, bool(facts.informations))
@@ -46,9 +64,8 @@ def survey_plane(density: PlaneDensity, facts: Facts) -> Survey:
     points, probabilities = frame.to_user(nodes.points), nodes.probabilities * nodes.mass
     # A grid is evaluated by a quicker route than users' points, so some of it is done again by theirs.
     probabilities[::_STRIDE] *= np.exp(density.logpdf(points[::_STRIDE]) - nodes.log_density[::_STRIDE])
-    plain = [bound for bound in facts.statistics if bound.function]
     elsewhere: dict[records.Fact, float] = {
-        bound: np.inf for index, bound in enumerate(plain) if panels.diverges[index]
+        bound: np.inf for index, bound in enumerate(_followed(facts)) if panels.diverges[index]
     }
     elsewhere |= {near: outside_area(near, density.area, frame) for near in facts.divergences}
     noise = 16 * EPS * float(np.max(np.abs(frame.matrix) @ np.abs(frame.centre)))

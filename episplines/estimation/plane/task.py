@@ -38,6 +38,8 @@ _PRESSING = 1.0
 """A limit presses on the guide if it leaves less room than this, in deviations of one observation."""
 _LAST_LEVEL = 2
 _MOST_SCORED = 20_000
+_MOST_STATISTICS = 100
+"""Each kink adds a row of nodes, on all of which every function is kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,11 @@ class PlaneTask(Task):
         link = choose_link(facts, options.link, admissible.needing_zeros(facts))
         admissible.check_order(facts, options.degree)
         read_meshes(options.mesh)
+        if len(facts.statistics) > _MOST_STATISTICS:
+            raise InputError(
+                f"a fit of two columns takes at most {_MOST_STATISTICS} moments, probabilities and prices, not "
+                f"{len(facts.statistics)}; state many facts about one column as its Marginal"
+            )
         if isinstance(cloud, Cloud):
             if observed.steps.any():
                 cloud = unrounded(cloud, observed.steps, facts.support)
