@@ -13,7 +13,7 @@ from episplines.estimation.options import AUTOMATIC
 from episplines.estimation.task import Task
 from episplines.observations.departure import Departure
 from episplines.solvers.backends import Backend, DefaultBackend
-from episplines.solvers.banded_system import newton_step
+from episplines.solvers.interior import newton_step
 
 _HARMLESS_GAIN = 5.0
 """Nats: below any allowance."""

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from episplines.inputs import Array
-from episplines.numerics.matrices import SparseForm, Square, scaled
+from episplines.numerics.matrices import SparseForm, scaled
 
 _LOCAL = 24
 """The most entries of a row that stays in the band: twice those of a value at the highest order."""
@@ -48,7 +48,14 @@ class BandedSystem:
         rng, (terms, size) = np.random.default_rng(0), hessian.root.shape
         noise = np.sqrt(abs(hessian.base.diagonal())) * rng.standard_normal((count, size))
         noise += np.sqrt(abs(hessian.weights)) * rng.standard_normal((count, terms)) @ hessian.root
-        return newton_step(hessian, np.vstack([gradient, noise]).T)
+        return cls.newton_step(hessian, np.vstack([gradient, noise]).T)
+
+    @classmethod
+    def newton_step(cls, hessian: SparseForm, gradient: Array) -> Array:
+        """See `interior.newton_step`."""
+        none = sparse.csr_array((0, len(gradient)))
+        inverse = cls(hessian, none, none, 1).inverse(np.empty(0))
+        return inverse(-gradient)[: len(gradient)] if inverse else gradient * np.nan
 
     def factored(self, scaling: Array) -> Callable[..., tuple[Array, Array, Array, Array]] | None:
         factor = scaling[0]
@@ -99,13 +106,3 @@ def _banded_order(matrix: sparse.csr_array, size: int) -> Array:
     return min(
         orders, key=lambda order: np.max(np.argsort(order)[rows] - np.argsort(order)[columns], initial=0)
     )
-
-
-def newton_step(hessian: Square, gradient: Array) -> Array:
-    """-hessian^-1 @ gradient, for a vector or for columns; NaN if the matrix is singular."""
-    if isinstance(hessian, np.ndarray):
-        *_, step, failed = lapack.dgesv(hessian, -gradient)
-        return gradient * np.nan if failed else step
-    none = sparse.csr_array((0, len(gradient)))
-    inverse = BandedSystem(hessian, none, none, 1).inverse(np.empty(0))
-    return inverse(-gradient)[: len(gradient)] if inverse else gradient * np.nan

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from episplines.inputs import Array
 from episplines.numerics.matrices import SparseForm, Square, scaled
@@ -56,6 +57,14 @@ class _Program(NamedTuple):
     tied: Array
     rows: sparse.csr_array
     offset: Array
+
+
+def newton_step(hessian: Square, gradient: Array) -> Array:
+    """-hessian^-1 @ gradient, for a vector or for columns; NaN if the matrix is singular."""
+    if isinstance(hessian, SparseForm):
+        return BandedSystem.newton_step(hessian, gradient)
+    *_, step, failed = lapack.dgesv(hessian, -gradient)
+    return gradient * np.nan if failed else step
 
 
 def solve_by_interior(step: Step) -> Move | None:

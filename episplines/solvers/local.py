@@ -10,7 +10,7 @@ from scipy.linalg import eigh, lapack, orth
 from episplines.inputs import Array
 from episplines.numerics.matrices import SparseForm, Square, dense, outer, row_sizes, stack
 from episplines.solvers.backends import Backend
-from episplines.solvers.banded_system import newton_step
+from episplines.solvers.interior import newton_step
 from episplines.solvers.problem import Point
 from episplines.solvers.step import Step
 from episplines.solvers.table import ROUNDING, Table

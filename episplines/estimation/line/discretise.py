@@ -25,7 +25,7 @@ from episplines.numerics.vectors import distinct, gaps_of
 from episplines.observations.lattice import Lattice
 from episplines.observations.sample import Sample
 from episplines.pilots.line.guide import Guide, moments
-from episplines.solvers.banded_system import newton_step
+from episplines.solvers.interior import newton_step
 from episplines.splines.families import FamilyBasis
 from episplines.splines.grid import Design, Grid
 from episplines.splines.line import LineBasis

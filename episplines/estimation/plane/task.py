@@ -57,8 +57,8 @@ class PlaneTask(Task):
         read_meshes(options.mesh)
         if len(facts.statistics) > _MOST_STATISTICS:
             raise InputError(
-                f"a fit of two columns takes at most {_MOST_STATISTICS} moments, probabilities and prices, not "
-                f"{len(facts.statistics)}; state many facts about one column as its Marginal"
+                f"a fit of two columns takes at most {_MOST_STATISTICS} moments, probabilities and prices, "
+                f"not {len(facts.statistics)}; state many facts about one column as its Marginal"
             )
         if isinstance(cloud, Cloud):
             if observed.steps.any():
