@@ -121,7 +121,8 @@ class Linearisation:
     """
 
     def __init__(self, stack: Stack, nodes: Nodes, units: Array) -> None:
-        weights = nodes.reading.centred * nodes.reading.probabilities / units[:, None]
+        # Sparse products want each point's weights side by side.
+        weights = np.asfortranarray(nodes.reading.centred * nodes.reading.probabilities / units[:, None])
         responses = [move.respond(nodes.cloud.y, weights) for move in stack.moves]
         self.stack, self._changes = stack, [changes for _, changes in responses]
         self.kernel = sum(slopes @ changes.T for slopes, changes in responses)

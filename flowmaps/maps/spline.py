@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import optimize, sparse
+from scipy.linalg import blas
 
 from episplines.inputs import Array
 from flowmaps.maps.base import Map, solve_increasing
@@ -52,7 +53,7 @@ class SplineLayer(Map):
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         push, slope = self.push(x @ self.along, x @ self.across)
-        return x + np.outer(self.along, push).T, np.log1p(slope)
+        return self._moved(x, push), np.log1p(slope)
 
     def inverse(self, y: Array) -> Array:
         target = y @ self.along
@@ -64,7 +65,10 @@ class SplineLayer(Map):
 
         lower, upper = target - self.coefficients.max(), target - self.coefficients.min()
         u = solve_increasing(pushed, target, target - self._rough_push(target, column + s), lower, upper)
-        return y + np.outer(self.along, u - target).T
+        return self._moved(y, u - target)
+
+    def _moved(self, points: Array, pushes: Array) -> Array:
+        return blas.dger(1.0, pushes, self.along, a=points) if len(points) else points
 
     def _rough_push(self, target: Array, across: Array) -> Array:
         """Nearly the push that ends at each target, interpolated linearly. `across` counts cells."""
