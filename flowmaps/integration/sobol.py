@@ -49,8 +49,9 @@ def frame_along(y: Array, quantities: Array) -> Array:
 def sensitivities(y: Array, reading: Reading) -> Array:
     """For each statistic a (d, d) matrix, large in the directions of y on which the statistic depends."""
     weights = reading.centred * reading.probabilities / np.maximum(reading.deviations, 1e-300)[:, None]
-    first = weights @ y
-    second = np.array([(y.T * row) @ y for row in weights]).reshape(-1, y.shape[1], y.shape[1])
+    first, second = weights @ y, np.empty((len(weights), y.shape[1], y.shape[1]))
+    for axis in range(y.shape[1]):
+        second[:, axis, axis:] = second[:, axis:, axis] = weights @ (y[:, axis:] * y[:, axis, None])
     return first[:, :, None] * first[:, None] + second @ second / 2
 
 
@@ -152,7 +153,7 @@ class _Search:
         """Each lesson turns the frames or cuts the slabs anew, or both, for the most urgent integrands."""
         for lesson in range(turns + 1):
             draw = layout.draw(sobol_uniforms(size, layout.frames.shape[1], self.rng))
-            values = next(self._read(layout, [draw])).integrands
+            values = next(self._read(layout, [draw])).integrands()
             spreads = np.sqrt(values**2 @ draw.masses.ravel())
             worst = np.abs(values[urgency.argmax()])
             values = (values * (urgency / (spreads + 1e-300))[:, None]).reshape(-1, *draw.masses.shape)

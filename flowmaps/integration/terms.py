@@ -4,7 +4,7 @@ Pulling points back through a mixture's map is slow, and tears a smooth integran
 draws from the components directly, and a second adds the small change that the later maps make.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -23,15 +23,18 @@ class Read(NamedTuple):
     """The statistics and then the share of the mass outside the holes; and what each point adds to each."""
 
     values: Array
-    integrands: Array
+    integrands: Callable[[], Array]
 
     @classmethod
     def of(cls, gauge: Gauge, masses: Array) -> Self:
-        reading = gauge.read(masses)
-        centred = np.vstack(
-            [reading.centred * (gauge.kept / reading.share_kept), gauge.kept - reading.share_kept]
+        read, kept = gauge.read(masses), gauge.kept
+        return cls(
+            read.with_share,
+            lambda: np.vstack([read.centred * kept / read.share_kept, kept - read.share_kept]),
         )
-        return cls(reading.with_share, centred)
+
+    def less(self, other: "Read") -> "Read":
+        return Read(self.values - other.values, lambda: self.integrands() - other.integrands())
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +72,15 @@ class Reweighted(Term):
 
     def read(self, u: Array, masses: Array) -> Iterator[Read]:
         ratios = _ratios(self.after, self._scores(u)).reshape(masses.shape)
-        for gauge, own, ratio in zip(self._gauges(u), masses, ratios, strict=True):
-            old, new = gauge.read(own), Read.of(gauge, own * ratio)
-            # The ratios average 1, so any level may be taken off. The median suits a rare event.
-            levels = np.quantile(new.integrands[:, ::7], 0.5, axis=1, weights=own[::7], method="inverted_cdf")
-            change = new.values - old.with_share - levels * (own @ ratio / own.sum() - 1)
-            yield Read(change, (new.integrands - levels[:, None]) * (ratio - 1))
+        return map(self._change, self._gauges(u), masses, ratios)
+
+    @staticmethod
+    def _change(gauge: Gauge, masses: Array, ratios: Array) -> Read:
+        old, (new, integrands) = gauge.read(masses).with_share, Read.of(gauge, masses * ratios)
+        # The ratios average 1, so any level may be taken off. The median suits a rare event.
+        levels = np.quantile(integrands()[:, ::7], 0.5, axis=1, weights=masses[::7], method="inverted_cdf")
+        change = new - old - levels * (masses @ ratios / masses.sum() - 1)
+        return Read(change, lambda: (integrands() - levels[:, None]) * (ratios - 1))
 
 
 class Moved(Term):
@@ -86,8 +92,7 @@ class Moved(Term):
 
     def read(self, u: Array, masses: Array) -> Iterator[Read]:
         moved = Flow((self.mixture, *self.after.maps)).inverse(self._scores(u)).reshape(u.shape)
-        for old, new in zip(super().read(u, masses), super().read(moved, masses), strict=True):
-            yield Read(new.values - old.values, new.integrands - old.integrands)
+        return map(Read.less, super().read(moved, masses), super().read(u, masses))
 
 
 def terms_of(flow: Flow, integrands: Integrands, pilot: Nodes) -> list[list[Term]]:

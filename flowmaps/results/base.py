@@ -23,7 +23,7 @@ from flowmaps.results import plots, records
 
 _TYPICAL_POINTS, _CELL_POINTS = 8192, 128
 _MOST_POINTS = 1 << 20
-_MOST_MAP_EVALUATIONS = 1 << 22
+_MOST_MAP_EVALUATIONS, _STATISTICS_PER_MAP = 1 << 22, 12
 
 
 class Expected(NamedTuple):
@@ -137,7 +137,8 @@ class FittedFlow(Density):
         integrands = Integrands([statistics[row] for row in np.flatnonzero(finite)], self.region)
         pilot = pilot_nodes(self.flow, integrands, rng)
         wanted = tolerance(self.region) / 5 * pilot.reading.scales
-        budget = int(np.clip(_MOST_MAP_EVALUATIONS // self.flow.cost, 1 << 14, _MOST_POINTS))
+        cost = self.flow.cost + len(statistics) // _STATISTICS_PER_MAP
+        budget = int(np.clip(_MOST_MAP_EVALUATIONS // cost, 1 << 14, _MOST_POINTS))
         found = integrate(self.flow, integrands, pilot, wanted, rng, budget)
         values, errors = np.full((2, len(statistics)), np.nan)
         values[finite], errors[finite] = found.values, found.errors

@@ -27,7 +27,7 @@ from episplines.estimation.line.space import LineSpace
 from episplines.estimation.options import AUTOMATIC, Options, choose_link
 from episplines.estimation.problem import Aim
 from episplines.estimation.task import Task
-from episplines.feasibility.line.proof import refuse_if_proven
+from episplines.feasibility.line.proof import A_GLANCE, refuse_if_proven
 from episplines.inputs import Array
 from episplines.observations.departure import Departure, NodeMasses, find_departure, is_plainly_near
 from episplines.observations.reading import Observed
@@ -84,7 +84,7 @@ class LineTask(Task):
         if self.given:
             return self.given[0]
         if not self.sample:
-            return self._on_lattice(reference_guide(self.facts))
+            return self._on_lattice(self._reference())
         if self.uses_likelihood:
             return rough_guide(self.sample, self.facts.lower[0], self.facts.upper[0])
         left, right = ("power" if heavy else "linear" for heavy in self.pilot.heavy)
@@ -98,13 +98,21 @@ class LineTask(Task):
             guide = guide.cut(points[0] - left_reach, points[-1] + right_reach)
         return self._on_lattice(guide)
 
+    def _reference(self) -> Guide:
+        """The search for it is slow under a conflict, and cannot tell one from a lack of scale."""
+        if len(self.facts.constraints) > 1:
+            refuse_if_proven(self.facts, self.observed.lattice, A_GLANCE)
+        try:
+            return reference_guide(self.facts)
+        except InputError:
+            self.refuse_if_proven()
+            raise
+
     def _on_lattice(self, guide: Guide) -> Guide:
         return on_lattice(guide, self.observed.lattice, self.facts)
 
     @cached_property
     def first_space(self) -> LineSpace:
-        if not (self.sample or self.given) and len(self.facts.constraints) > 1:
-            self.refuse_if_proven()  # the search for a reference cannot tell a conflict from a lack of scale
         guide = self.guide
         usual = aims.penalised_likelihood if self.uses_likelihood else aims.near_guide
         aim = self.given[1] if self.given else usual

@@ -27,14 +27,18 @@ _ROUNDS = 3
 _MANY_STATISTICS, _ADDED_STATISTICS = 40, 16
 _FIRST_WORK, _LATER_WORK, _ENOUGH_WORK, _MOST_WORK = 400, 30, 300, 560
 """In the solver's units: for the first proof, at least for each later one, for an explanation, and in all."""
+A_GLANCE = 12
+"""The work for a first proof before anything has failed."""
 
 
 class LineProver:
     """Called on constraints, gives a proof that they clash, or None."""
 
-    def __init__(self, whole: Facts | None = None, lattice: Lattice | None = None) -> None:
+    def __init__(
+        self, whole: Facts | None = None, lattice: Lattice | None = None, work: float = _FIRST_WORK
+    ) -> None:
         self.whole, self.lattice, self.solver = whole or Facts.collect([], 1), lattice, Solver()
-        self._allowance: float | None = None
+        self._allowance, self._has_proof = work, False
         self._family_search = FamilySearch()
 
     def __call__(self, constraints: list[Any]) -> Proof | None:
@@ -47,13 +51,12 @@ class LineProver:
         proof = prove_by_log_concavity(facts) or _prove_by_ranges(facts)
         if not proof and before > _MOST_WORK:
             raise Undecided
-        work = self._allowance or _FIRST_WORK
         lattice = self.lattice if any(fact.source in constraints for fact in facts.lattices) else None
-        proof = proof or self._prove_in_family(facts) or self._prove_on_cells(facts, lattice, work)
+        proof = proof or self._prove_in_family(facts) or self._prove_on_cells(facts, lattice)
         if not proof and lattice and (spread := of_histogram(facts, lattice)):
-            proof = self._prove_on_cells(spread, None, work)
-        if proof and not self._allowance:  # the questions that explain a conflict are about as hard as it was
-            self._allowance = _LATER_WORK + 1.5 * (self.solver.work - before)
+            proof = self._prove_on_cells(spread, None)
+        if proof and not self._has_proof:  # the questions that explain a conflict are about as hard as it was
+            self._allowance, self._has_proof = _LATER_WORK + 1.5 * (self.solver.work - before), True
         return proof
 
     def _prove_in_family(self, facts: Facts) -> Proof | None:
@@ -61,9 +64,10 @@ class LineProver:
         self.solver.work += evaluations / (3 if facts.families and facts.families[0].name == "beta" else 8)
         return proof
 
-    def _prove_on_cells(self, facts: Facts, lattice: Lattice | None, work: float) -> Proof | None:
+    def _prove_on_cells(self, facts: Facts, lattice: Lattice | None) -> Proof | None:
         """Of many statistics, a few are tried first, and the worst missed are added in each round."""
-        statistics, last = implied.hard(facts.statistics), self.solver.work + work
+        statistics, work = implied.hard(facts.statistics), self._allowance
+        last = self.solver.work + work
         is_many = len(statistics) > _MANY_STATISTICS
         is_used = np.array([not (is_many and len(bound.kinks)) for bound in statistics], bool)
         is_used[:: len(statistics) // _ADDED_STATISTICS + 1] = True
@@ -121,7 +125,7 @@ def _needs_point_mass(facts: Facts) -> bool:
     return not (facts.lattices or facts.atoms) and (high == facts.lower[0] or low == facts.upper[0])
 
 
-def refuse_if_proven(facts: Facts, lattice: Lattice | None = None) -> None:
+def refuse_if_proven(facts: Facts, lattice: Lattice | None = None, work: float = _FIRST_WORK) -> None:
     """Raise InfeasibleError if no density at all can be shown to meet the facts."""
-    prover = LineProver(facts, lattice)
+    prover = LineProver(facts, lattice, work)
     raise_if_proven(facts.constraints, prover, is_spent=lambda: prover.solver.work > _ENOUGH_WORK)
