@@ -16,7 +16,7 @@ class Block(NamedTuple):
     matrix: Array
     limit: Array | float = 0.0
     give: Array | float = 0.0
-    owners: Sequence[Any] = ()
+    owners: Sequence[object] = ()
 
 
 class Verdict(NamedTuple):

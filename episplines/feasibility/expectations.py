@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from episplines.constraints import records
 from episplines.constraints.facts import Facts, sources
 from episplines.constraints.kinds import CentralProduct, Power
+from episplines.constraints.records import Source
 from episplines.inputs import Array
 
 
@@ -18,7 +19,7 @@ class Expected(NamedTuple):
     function: Callable[[Array], Array]
     lower: float
     upper: float
-    owners: list[Any]
+    owners: list[Source]
 
 
 def central_products(facts: Facts) -> list[tuple[records.StatisticBound, CentralProduct]]:

@@ -211,7 +211,7 @@ class Solver:
             if status in (self._status.kOptimal, self._status.kInfeasible):
                 break
 
-        def unscaled(prices: Any) -> Array:
+        def unscaled(prices: Sequence[float]) -> Array:
             return np.bincount(origin, prices, matrix.height) / units
 
         is_ended = status in (self._status.kOptimal, self._status.kInfeasible)

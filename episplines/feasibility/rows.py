@@ -11,7 +11,7 @@ proves that the rows cannot hold.
 from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,11 +33,13 @@ class Rows(NamedTuple):
     lower: Array | float = -np.inf
     upper: Array | float = np.inf
     give: Array | float = 0.0
-    owners: Sequence[Any] = ()
+    owners: Sequence[object] = ()
     rows: Array | None = None
 
 
-def between(lower: Array, upper: Array, least: float, most: float, owners: Sequence[Any]) -> Iterator[Rows]:
+def between(
+    lower: Array, upper: Array, least: float, most: float, owners: Sequence[object]
+) -> Iterator[Rows]:
     """least <= an expectation <= most, given rows that bound it from below and from above."""
     if np.array_equal(lower, upper):
         yield Rows(lower, None, least, most, 1.0, owners)
@@ -128,28 +130,25 @@ class Matrix:
 
     def restricted(self, kept: Array) -> "Matrix":
         """The same rows over some of the variables."""
-        part, used = copy(self), kept[self.columns]
-        part.rows, part.values, part.columns = (
-            self.rows[used],
-            self.values[used],
-            (np.cumsum(kept) - 1)[self.columns[used]],
-        )
-        part.variables, part.width = (
-            Variables(*(values[kept] for values in self.variables[:2])),
-            int(kept.sum()),
-        )
+        part = self._with_entries(kept[self.columns])
+        part.columns, part.width = (np.cumsum(kept) - 1)[part.columns], int(kept.sum())
+        part.variables = Variables(self.variables.caps[kept], self.variables.are_masses[kept])
         return part
 
     def without(self, is_dropped: Array) -> "Matrix":
         """The same, with some rows emptied."""
-        part, used = copy(self), ~is_dropped[self.rows]
-        part.rows, part.columns, part.values = self.rows[used], self.columns[used], self.values[used]
+        part = self._with_entries(~is_dropped[self.rows])
         part.lower, part.upper = np.where(is_dropped, [[-np.inf], [np.inf]], [self.lower, self.upper])
         part.give = self.give * ~is_dropped
-        del part.caps_and_reach
         return part
 
-    def blamed(self, prices: Array) -> list[Any]:
+    def _with_entries(self, used: Array) -> "Matrix":
+        part = copy(self)
+        part.rows, part.columns, part.values = self.rows[used], self.columns[used], self.values[used]
+        vars(part).pop("caps_and_reach", None)
+        return part
+
+    def blamed(self, prices: Array) -> list[object]:
         """The owners of the rows that have a price."""
         return [owner for at in np.unique(self.block_of[prices != 0]) for owner in self.blocks[at].owners]
 

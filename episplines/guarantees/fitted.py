@@ -39,10 +39,7 @@ def pulled_fit(
 
 def _fit_within(limits: Sequence[Limits], constraints: list[Constraint], solver: str | None) -> Any:
     """A fit within the limits on the cdf, which are stated only as they are broken; None if they stay so."""
-    at, lower, upper = (
-        np.concatenate([np.empty(0), *(np.broadcast_to(part[k], part.at.shape) for part in limits)])
-        for k in (0, 2, 3)
-    )
+    at, lower, upper = np.hstack([np.empty((3, 0)), *(part.table for part in limits)])
     is_stated = np.zeros(len(at), bool)
     broken: Array = np.arange(len(at))
     for _ in range(_ROUNDS):

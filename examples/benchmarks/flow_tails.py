@@ -1,12 +1,14 @@
 """CPU seconds for a probability or a tail moment in 5 to 10 dimensions: python flow_tails.py
 
-Each is read off a free fit with `estimate`, and then stated as a fact at the sample's value.
+The tables are synthetic or real. Each is read off a free fit with `estimate`,
+and then stated as a fact at the sample's value.
 """
 
 import time
 
 import numpy as np
-from flow_likelihood import CASES
+from flow_likelihood import CASES, real
+from flow_neural import SIZES, TABLES
 
 import episplines as es
 import flowmaps
@@ -24,20 +26,24 @@ def questions(data):
     }
 
 
+def tables():
+    for name, case in CASES:
+        if name in NAMES:
+            yield name, case(np.random.default_rng(0))[0]
+    for name, load in TABLES.items():
+        yield from ((name, real(load, np.random.default_rng(0))[0][:size]) for size in SIZES)
+
+
 def seconds(function, *arguments):
     started = time.process_time()
     return function(*arguments), time.process_time() - started
 
 
 if __name__ == "__main__":
-    print(
-        "| data | d | free fit | "
-        + " | ".join(f"{name}: read, stated" for name in questions(np.eye(2)))
-        + " |"
-    )
-    print("|---" * 6 + "|")
-    for name, case in CASES:
-        if name in NAMES and (data := case(np.random.default_rng(0))[0]).shape[1] >= 5:
+    heads = " | ".join(f"{name}: read, stated" for name in questions(np.eye(2)))
+    print(f"| data | n, d | free fit | {heads} |\n" + "|---" * 6 + "|")
+    for name, data in tables():
+        if 5 <= data.shape[1] <= 10:
             free, fitting = seconds(flowmaps.fit, data)
             cells = []
             for function in questions(data).values():
@@ -45,4 +51,4 @@ if __name__ == "__main__":
                 cells.append(
                     f"{seconds(free.estimate, function)[1]:.1f}, {seconds(flowmaps.fit, data, fact)[1]:.1f}"
                 )
-            print(f"| {name} | {data.shape[1]} | {fitting:.1f} | {' | '.join(cells)} |", flush=True)
+            print(f"| {name} | {data.shape} | {fitting:.1f} | {' | '.join(cells)} |", flush=True)

@@ -36,6 +36,11 @@ def sobol_normals(count: int, widths: Array, rng: np.random.Generator) -> tuple[
     return widened_normals(sobol_uniforms(count, len(widths), rng), widths)
 
 
+def in_units(sizes: Array, wanted: Array) -> Array:
+    """As multiples of the errors `wanted`, which may be zero."""
+    return sizes / (wanted + 1e-6 * sizes + 1e-300)
+
+
 def one_by_one(read: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda parts: np.array([read(part) for part in parts])
 
@@ -94,4 +99,4 @@ class Scrambles:
         return np.std(self._values, axis=0, ddof=1) / np.sqrt(len(self._values))
 
     def shortfall(self, wanted: Array) -> float:
-        return np.max(self.errors / (wanted + 1e-6 * self.errors + 1e-300))
+        return np.max(in_units(self.errors, wanted))

@@ -9,7 +9,7 @@ import numpy as np
 from episplines.inputs import Array
 from flowmaps.integration.gauge import Estimate, Integrands, Nodes, Reading
 from flowmaps.integration.layout import Draw, Layout
-from flowmaps.integration.points import Scrambles, sobol_normals, sobol_uniforms
+from flowmaps.integration.points import Scrambles, in_units, sobol_normals, sobol_uniforms
 from flowmaps.integration.terms import Read, Reweighted, Term, terms_of
 from flowmaps.maps.flow import Flow
 
@@ -64,28 +64,23 @@ def integrate_by_sobol(
     """
     dimension, largest = integrands.region.dimension, min(_LARGEST_PART, largest_part(integrands))
     terms, deviations = terms_of(flow, integrands, pilot), np.append(pilot.reading.deviations, 0)
-    least = _POINTS_PER_ERROR * np.max(deviations / (wanted + 1e-6 * deviations + 1e-300))
+    least = _POINTS_PER_ERROR * np.max(in_units(deviations, wanted))
     even = Layout.even(terms[0][0].mixture.shares, dimension, tail_width(dimension))
-    layouts = (
-        [even.framed(frame) for frame in _frames(pilot, wanted)] if terms[0][0].before is flow else [even]
-    )
+    has_mixture = terms[0][0].before is not flow
+    layouts = [even] if has_mixture else [even.framed(frame) for frame in _frames(pilot, wanted)]
     values, errors, count = np.zeros(len(wanted)), np.zeros(len(wanted)), 0
     for forms in terms:
         # A mixture's first term is the cheaper, so it leaves most of the error to the second.
-        left = (
-            np.sqrt(np.maximum(wanted**2 - errors**2, wanted**2 / 2)) if forms is terms[-1] else wanted / 1.7
-        )
+        left = np.sqrt(np.maximum(wanted**2 - errors**2, wanted**2 / 2) / (1 if forms is terms[-1] else 3))
         trials: list[_Trial] = []
         for term in forms:
             if not trials or trials[0].work > 2 * _LESSON_SHARE * _LESSON_POINTS * term.cost:
                 most = max(budget, min(budget * flow.cost // term.cost, _MOST_CHEAP_POINTS))
                 trials.append(_Search(term, left, most, largest, rng).best(layouts, may_turn=not count))
-        best = min(trials, key=lambda trial: trial.work)
-        found = best.found.refined(
-            left, best.search.budget, 0 if isinstance(best.search.term, Reweighted) else least
-        )
+        search, layout, found = min(trials, key=lambda trial: trial.work)
+        found.refined(left, search.budget, 0 if isinstance(search.term, Reweighted) else least)
         values, errors, count = values + found.mean, np.hypot(errors, found.errors), count + found.count
-        layouts = [even.framed(best.layout.frames)]
+        layouts = [even.framed(layout.frames)]
     # Scrambles can all agree on which side of a flat jump their nearest points lie.
     errors = np.maximum(errors, 2 * deviations / count)
     return Estimate(values[:-1], errors[:-1], values[-1], pilot, count)
@@ -93,8 +88,7 @@ def integrate_by_sobol(
 
 def _frames(pilot: Nodes, wanted: Array) -> list[Array]:
     """The axes, which suit sums of functions of a few each; and the directions on which most depends."""
-    deviations = pilot.reading.deviations
-    urgency = (deviations / (wanted[:-1] + 1e-6 * deviations + 1e-300)) ** 2
+    urgency = in_units(pilot.reading.deviations, wanted[:-1]) ** 2
     matrix = np.tensordot(urgency, sensitivities(pilot.cloud.y, pilot.reading), 1)
     return [np.eye(len(matrix))[np.argsort(-np.diag(matrix))], np.linalg.eigh(matrix)[1].T[::-1]]
 
@@ -131,7 +125,7 @@ class _Search:
         if not lessons > _LESSON_SHARE:
             return first
         size = min(_LESSON_POINTS * (2 if lessons > _LESSON_SHARE**2 else 1), self.largest)
-        urgency = (errors / (self.wanted + 1e-6 * errors + 1e-300) / first.found.shortfall(self.wanted)) ** 2
+        urgency = (in_units(errors, self.wanted) / first.found.shortfall(self.wanted)) ** 2
         taught = (self._taught(own, 3 * (may_turn and own is layouts[-1]), urgency, size) for own in layouts)
         return min(
             (self._tried(own, _FIRST_POINTS * len(layouts) ** 2) for own in taught), key=lambda t: t.work

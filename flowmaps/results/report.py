@@ -8,14 +8,15 @@ from typing import Any, cast
 import numpy as np
 
 from episplines.constraints.facts import Facts
+from episplines.constraints.kinds import Rank
 from episplines.densities.audit import Audit
 from episplines.densities.report import Report
 from episplines.inputs import Array
 from flowmaps.envelopes import worst_ratio
-from flowmaps.integration.gauge import Nodes
+from flowmaps.integration.gauge import Estimate, Nodes
 from flowmaps.problem import Outcome
 from flowmaps.results.base import FittedFlow
-from flowmaps.targets import MissedConstraintWarning
+from flowmaps.targets import MissedConstraintWarning, Targets
 
 
 def report(density: FittedFlow, facts: Facts, outcome: Outcome, notes: Mapping[str, str]) -> Report:
@@ -23,7 +24,7 @@ def report(density: FittedFlow, facts: Facts, outcome: Outcome, notes: Mapping[s
     estimate, targets = outcome.estimate, outcome.targets
     if estimate is None:
         return Report(Audit(1.0, 0.0, [*outcome.links]).entries(density, facts), details)
-    view: Any = _NodeView(estimate.nodes, density)
+    view: Any = _NodeView(estimate, targets, density)
     findings = [*outcome.links]
     linked = [found.fact.source for found in findings]
     for found in targets.findings(estimate):
@@ -65,25 +66,34 @@ def _check_bounds_pointwise(density: FittedFlow, facts: Facts, nodes: Nodes) -> 
 class _NodeView:
     """What `Constraint.restate` asks of a density: the marginals, here read off the integration points."""
 
-    nodes: Nodes
+    estimate: Estimate
+    targets: Targets
     density: FittedFlow
 
     def marginal(self, axis: int | str) -> Any:
         index = self.density.axis_names.index(axis) if isinstance(axis, str) else axis
         if index in self.density.region.cells.axes:  # the points cannot tell on which side of a jump p lies
             return cast(Any, self.density).marginal(index)
-        return _Marginal(self.nodes.gauge.x, self.nodes.reading.probabilities, self.density, index)
+        nodes, pairs = self.estimate.nodes, zip(self.targets.statistics, self.estimate.values, strict=True)
+        ranks = [
+            (s.kind.value, share) for s, share in pairs if isinstance(s.kind, Rank) and s.kind.axis == index
+        ]
+        column = self.density.region.images(nodes.gauge.x)[..., index].ravel()
+        return _Marginal(column, nodes.reading.probabilities, np.reshape(sorted(ranks), (-1, 2)))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.density, name)
 
 
 class _Marginal:
-    def __init__(self, x: Array, probabilities: Array, density: FittedFlow, axis: int) -> None:
-        column = density.region.images(x)[..., axis].ravel()
-        order = np.argsort(column)
-        masses = np.tile(probabilities, len(column) // len(x))[order]
+    """The points' cdf is rough, so it is shifted to pass through the (place, share) pairs `measured` well."""
+
+    def __init__(self, column: Array, probabilities: Array, measured: Array) -> None:
+        order, (places, shares) = np.argsort(column), measured.T
+        masses = np.tile(probabilities, len(column) // len(probabilities))[order]
         self._x, self._cdf = column[order], (np.cumsum(masses) - masses / 2) / masses.sum()
+        if len(places):
+            self._cdf += np.interp(self._x, places, shares - np.interp(places, self._x, self._cdf))
 
     def ppf(self, q: float) -> float:
         return np.interp(q, self._cdf, self._x)

@@ -163,3 +163,10 @@ def test_importing_loads_no_heavy_library():
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         == "\n"
     )
+
+
+def test_a_reported_quantile_is_as_exact_as_its_error_says():
+    data = np.random.default_rng(0).standard_normal((100, 4))
+    entry = flowmaps.fit(data, es.Quantile(0.8, 0.9, axis=1)).report[0]
+    assert entry.achieved == pytest.approx(0.9, abs=1.5e-3)
+    assert entry.error < 1e-3

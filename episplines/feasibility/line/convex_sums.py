@@ -4,12 +4,13 @@ The integral is cut into parts, each with a variable of its own that lies above 
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from episplines.constraints import records
 from episplines.constraints.facts import Facts
+from episplines.constraints.records import Source
 from episplines.feasibility.line.cells import Cells
 from episplines.feasibility.line.implied import hard, informations, support
 from episplines.feasibility.line.masses import Masses
@@ -31,7 +32,7 @@ class Tangents(NamedTuple):
     columns: Array
     constants: Array
 
-    def rows(self, first: int, source: Any) -> list[Rows]:
+    def rows(self, first: int, source: Source) -> list[Rows]:
         """The rows, with the parts' variables numbered from `first`."""
         parts = first + np.arange(len(self.columns))
         values = np.concatenate([self.values, -np.ones((*self.constants.shape, 1))], axis=2)
@@ -43,7 +44,7 @@ class Tangents(NamedTuple):
         ]
 
 
-def convex_sums(facts: Facts, masses: Masses) -> Iterator[tuple[Any, Tangents]]:
+def convex_sums(facts: Facts, masses: Masses) -> Iterator[tuple[Source, Tangents]]:
     """Each such constraint, and its tangents."""
     cells = masses.cells
     if cells.size and not (facts.lattices or cells.is_inner):

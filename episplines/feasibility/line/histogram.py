@@ -1,7 +1,8 @@
 """A distribution on a lattice as its histogram, which is a density and has the same shape."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -47,6 +48,9 @@ def _statistics(facts: Facts, lattice: Lattice) -> Iterator[StatisticBound]:
     def nearest(x: Array) -> Array:
         return lattice.anchor + lattice.step * np.rint((x - lattice.anchor) / lattice.step)
 
+    def on_nearest(function: Callable[[Array], Array], x: Array) -> Array:
+        return function(nearest(x))
+
     for bound in hard(facts.statistics):
         if bound.kind == Power((1,)):
             yield bound
@@ -59,4 +63,4 @@ def _statistics(facts: Facts, lattice: Lattice) -> Iterator[StatisticBound]:
                 nearest(bound.kinks[:, 1] / bound.kinks[:, 0]), [-lattice.step / 2, lattice.step / 2]
             )
             kinks = np.column_stack([np.ones(edges.size), edges.ravel()])
-            yield replace(bound, function=lambda x, f=bound.function: f(nearest(x)), kinks=kinks, kind=None)
+            yield replace(bound, function=partial(on_nearest, bound.function), kinks=kinks, kind=None)

@@ -9,6 +9,7 @@ from episplines.constraints import records
 from episplines.constraints.admissible.line import span
 from episplines.constraints.facts import Facts
 from episplines.constraints.kinds import CentralProduct, Power, Rank
+from episplines.constraints.records import Source
 from episplines.inputs import Array
 
 Range = tuple[float, float]
@@ -30,7 +31,7 @@ class Slope(NamedTuple):
     stretch: Range
     rates: Range
     breaks: Array | None
-    source: Any
+    source: Source
 
 
 class Hump(NamedTuple):
@@ -38,7 +39,7 @@ class Hump(NamedTuple):
 
     stretch: Range
     is_log_concave: bool
-    source: Any
+    source: Source
 
 
 def hard(facts: Iterable[Any]) -> list[Any]:
@@ -154,7 +155,7 @@ def hazard_shapes(facts: Facts) -> list[records.HazardShape]:
     return hard(facts.hazards) if is_whole else []
 
 
-def around_mode(stretch: Range, mode: float, source: Any) -> list[Slope]:
+def around_mode(stretch: Range, mode: float, source: Source) -> list[Slope]:
     """A rise to `mode` and a fall after it."""
     return [
         Slope((stretch[0], mode), (-np.inf, 0.0), None, source),

@@ -5,17 +5,20 @@ E max(X - k, 0) are all log-concave in k. A rising hazard implies the second and
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from episplines.constraints.admissible.line import span
 from episplines.constraints.facts import Facts
 from episplines.constraints.kinds import Payoff, Rank, Share
+from episplines.constraints.records import Source
 from episplines.feasibility.explanation import Proof
 from episplines.feasibility.line.implied import hard, humps, support
+from episplines.inputs import Array
 
 _CLEAR_MISS = 1e-6
+_Point = tuple[float, float, float, Source]
+"""A k, the two limits on a curve there, and their constraint."""
 
 
 def prove_by_log_concavity(facts: Facts) -> Proof | None:
@@ -25,21 +28,21 @@ def prove_by_log_concavity(facts: Facts) -> Proof | None:
     ageing = [h.source for h in hard(facts.hazards) if h.signs == (1,) and span(h.region, facts) == whole]
     if facts.atoms or facts.lattices or not (shapes or ageing):
         return None
-    curves: dict[str, list[Any]] = {}
-    for name, *point in _points(facts):
+    curves: dict[str, list[_Point]] = {}
+    for name, point in _points(facts):
         if shapes or name in ("sf", "call"):
             curves.setdefault(name, []).append(point)
     worst = max(map(_excess, curves.values()), key=lambda proof: proof.miss, default=Proof(0.0))
     return Proof(worst.miss, [*worst.suspects, *(shapes or ageing)]) if worst.miss > _CLEAR_MISS else None
 
 
-def _points(facts: Facts) -> Iterator[tuple[str, float, float, float, Any]]:
-    """The curve that each statistic bounds, if any, with its k, its two limits and its constraint."""
+def _points(facts: Facts) -> Iterator[tuple[str, _Point]]:
+    """The curve that each statistic bounds, if any."""
     for bound in hard(facts.statistics):
         limits, others = (bound.lower, bound.upper), (1 - bound.upper, 1 - bound.lower)
         match bound.kind:
             case Payoff((sign,), strike):
-                yield "call" if sign > 0 else "put", sign * strike, *limits, bound.source
+                yield "call" if sign > 0 else "put", (sign * strike, *limits, bound.source)
                 continue
             case Rank(value=at):
                 pass
@@ -49,26 +52,32 @@ def _points(facts: Facts) -> Iterator[tuple[str, float, float, float, Any]]:
                 at, limits, others = lower[0], others, limits
             case _:
                 continue
-        yield "cdf", at, *limits, bound.source
-        yield "sf", at, *others, bound.source
+        yield "cdf", (at, *limits, bound.source)
+        yield "sf", (at, *others, bound.source)
 
 
-def _excess(points: list[Any]) -> Proof:
+def _excess(points: list[_Point]) -> Proof:
     """How far the least concave curve above the log floors rises over a log ceiling."""
-    hull: list[tuple[float, float, Any]] = []
-    for at, lower, _, source in sorted(points, key=lambda point: point[:2]):
-        if lower > 0:
-            hull.append((at, np.log(lower), source))
-        while len(hull) > 2:
-            (x0, y0, _), (x1, y1, _), (x2, y2, _) = hull[-3:]
-            if (y1 - y0) * (x2 - x0) > (y2 - y0) * (x1 - x0):
-                break
-            del hull[-2]
-    if len(hull) < 2:
+    points = sorted(points, key=lambda point: point[:2])
+    at, lower, upper = np.array([point[:3] for point in points]).T
+    floors = np.log(lower, where=lower > 0, out=np.full(len(at), -np.inf))
+    if len(hull := upper_hull(at, floors)) < 2:
         return Proof(0.0)
-    places, heights, owners = zip(*hull, strict=True)
-    at, _, uppers, culprits = zip(*points, strict=True)
-    excess = np.interp(at, places, heights, -np.inf, -np.inf) - np.log(np.maximum(uppers, 1e-300))
+    excess = np.interp(at, at[hull], floors[hull], -np.inf, -np.inf) - np.log(np.maximum(upper, 1e-300))
     worst = int(np.argmax(excess))
-    after = int(np.searchsorted(places, at[worst]))
-    return Proof(float(excess[worst]), [culprits[worst], *owners[max(after - 1, 0) : after + 1]])
+    after = int(np.searchsorted(at[hull], at[worst]))
+    return Proof(float(excess[worst]), [points[k][3] for k in (worst, *hull[max(after - 1, 0) : after + 1])])
+
+
+def upper_hull(x: Array, y: Array) -> list[int]:
+    """The indices of the corners of the least concave function above the finite points."""
+    hull: list[int] = []
+    xs, ys = x.tolist(), y.tolist()
+    for k in np.flatnonzero(np.isfinite(y)).tolist():
+        while len(hull) > 1:
+            i, j = hull[-2:]
+            if (ys[j] - ys[i]) * (xs[k] - xs[i]) > (ys[k] - ys[i]) * (xs[j] - xs[i]):
+                break
+            hull.pop()
+        hull.append(k)
+    return hull

@@ -12,6 +12,7 @@ import numpy as np
 
 from episplines.constraints.admissible.line import span
 from episplines.feasibility.line.implied import Hump, Range
+from episplines.feasibility.line.log_concavity import upper_hull
 from episplines.feasibility.line.relaxation import Branch, Relaxation
 from episplines.feasibility.program import Solution
 from episplines.inputs import Array
@@ -96,7 +97,7 @@ def _split_hump(relaxation: Relaxation, branch: Branch, solution: Solution, hump
             both = [replace(child, tail_cuts=counted) for child in children(at, rate if side else -rate)]
             yield np.inf, both.copy
         x, heights = cells.places[inside], logs - np.log(cells.areas[inside])
-        corners = _upper_hull(x, heights)
+        corners = upper_hull(x, heights)
         if len(corners) > 1 and flat[0] < 0.1:
             roof = np.interp(x, x[corners], heights[corners], -np.inf, -np.inf)
             lacking = (np.exp(roof) * cells.areas[inside] - np.exp(logs)) * sizes
@@ -181,17 +182,3 @@ def _split_hazard(relaxation: Relaxation, branch: Branch, solution: Solution, in
 
 def _median(weights: Array) -> int:
     return int(np.searchsorted(np.cumsum(weights), weights.sum() / 2).clip(0, len(weights) - 1))
-
-
-def _upper_hull(x: Array, y: Array) -> list[int]:
-    """The indices of the corners of the least concave function above the finite points."""
-    hull: list[int] = []
-    xs, ys = x.tolist(), y.tolist()
-    for k in np.flatnonzero(np.isfinite(y)).tolist():
-        while len(hull) > 1:
-            i, j = hull[-2:]
-            if (ys[j] - ys[i]) * (xs[k] - xs[i]) > (ys[k] - ys[i]) * (xs[j] - xs[i]):
-                break
-            hull.pop()
-        hull.append(k)
-    return hull

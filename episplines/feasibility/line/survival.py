@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,12 @@ class Limits(NamedTuple):
     is_closed: Array | bool
     lower: Array | float
     upper: Array | float
-    owners: tuple[Any, ...] = ()
+    owners: tuple[object, ...] = ()
+
+    @property
+    def table(self) -> Array:
+        """Three rows: `at`, `lower` and `upper`."""
+        return np.array(np.broadcast_arrays(self.at, self.lower, self.upper))
 
 
 class Survival:
@@ -132,15 +137,13 @@ class Survival:
 
     def ageing_floors(self, limits: Sequence[Limits], start: float) -> tuple[Array, Array]:
         """Places, and floors for a hazard that rises from `start`: its least average before each."""
-        at, lower, upper = (
-            np.concatenate([np.broadcast_to(some[k], some.at.shape) for some in limits]) for k in (0, 2, 3)
-        )
+        at, lower, upper = np.hstack([some.table for some in limits])
         first, last = (at >= start) & (lower > 0), (upper > 0) & (upper < 1)
         spans = at[last] - at[first, None]
         rates = np.log(lower[first, None] / upper[last]) / np.where(spans > 0, spans, np.inf)
         return at[last], rates.max(axis=0, initial=0)
 
-    def hazard_rows(self, floor: Array, ceiling: Array, owners: list[Any]) -> Iterator[Rows]:
+    def hazard_rows(self, floor: Array, ceiling: Array, owners: Sequence[object]) -> Iterator[Rows]:
         """The rows that keep each average of the hazard within its limits."""
         columns, failures, exposure = self.hazard_terms
         yield Rows(
