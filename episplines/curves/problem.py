@@ -15,9 +15,11 @@ from episplines.curves.smoothing import Smoother
 from episplines.errors import InputError
 from episplines.inputs import Array
 from episplines.modelling.limits import Unknown, in_cvxpy
+from episplines.numerics.matrices import by_size, dense
 from episplines.solvers.backends import DefaultBackend, choose_backend
 from episplines.solvers.cones import Cones
 from episplines.solvers.cvxpy_solvers import capable_solver, solve_quietly
+from episplines.solvers.progress import shown
 from episplines.solvers.step import Step, inverse_root
 from episplines.splines.blocks import Blocks, Bounds, stacked
 from episplines.splines.conditions.compiler import Condition
@@ -134,7 +136,7 @@ class CurveProblem:
             None, bounds, [Blocks(each(a), each(b), each(c), shift / spread) for a, b, c, shift in blocks]
         )
         table = _Conditions(shapes, count * len(level))
-        found = self._least_squares(table) if self.loss in ("squared", "exact") else self._in_cvxpy(shapes)
+        found = self._least_squares(table) if self.loss in ("squared", "exact") else self._piecewise(shapes)
         x = None if found is None else table.repaired(found[1])
         return None if found is None or x is None else (found[0], level + spread * x.reshape(count, -1))
 
@@ -149,33 +151,69 @@ class CurveProblem:
         move = backend.solve(conditions.step(hessian, gradient, 0 * gradient))
         return move and (float(move.change @ (gradient + hessian @ move.change / 2)), move.change)
 
-    def _in_cvxpy(self, shapes: Condition) -> tuple[float, Array] | None:
+    def _piecewise(self, shapes: Condition) -> tuple[float, Array] | None:
+        """Of many points, only those near the curve need a term each; or for the maximum, the furthest.
+
+        The others are summed in groups that lay on one side of an earlier curve, at first a sample's. That
+        can only lower the loss, and changes nothing if they stay there: Portnoy and Koenker's preprocessing.
+        """
+        (count, size), curves, is_max = self._rows.shape, len(self.shares), self.loss == "maximum"
+        rows = kron(np.eye(curves), self._rows * self.weights[:, None])
+        y, aims = np.tile(self.weights * self._standard[2], curves), np.repeat(self._tuning[1], count)
+        share = 2 * np.sqrt(size / count)
+        if share > 1 / 8:
+            return self._in_cvxpy(shapes, rows, y, aims)
+        sample, factor = (
+            np.tile(np.random.default_rng(0).random(count) < share, curves),
+            1 if is_max else share,
+        )
+        found = self._in_cvxpy(shapes, rows[sample] / factor, y[sample] / factor, aims[sample])
+        alone, sides, cells = np.zeros(len(y), bool), np.zeros(len(y)), rows.indices[rows.indptr[:-1]]
+        for kept in shown([*share * 4.0 ** np.arange(-np.log2(share) / 2), 1], "fitting", "round"):
+            if found is None:
+                break
+            residuals = y - rows @ found[1]
+            ranks = -np.abs(residuals) if is_max else np.abs(residuals)
+            wrong = ranks < ranks[alone].min(initial=0) if is_max else sides * residuals < -_ROUNDING
+            if alone.any() and not np.any(wrong & ~alone):
+                break
+            ranks, sides = ranks.reshape(curves, -1), np.where(residuals > 0, 1, -1)
+            alone |= (ranks <= np.quantile(ranks, kept, axis=1, keepdims=True)).ravel()
+            keys = np.where(alone, rows.shape[1] + np.arange(len(y)), cells) + sides / 4
+            _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+            sums = sparse.csr_array((np.where(is_max, alone, 1.0), (group, np.arange(len(y)))))
+            found = self._in_cvxpy(shapes, sums @ rows, sums @ y, aims[first])
+        return found
+
+    def _in_cvxpy(
+        self, shapes: Condition, rows: sparse.csr_array, y: Array, aims: Array
+    ) -> tuple[float, Array] | None:
         import cvxpy as cp
 
-        (smoothings, aims), curves = self._tuning, len(self.shares)
-        x: Any = cp.Variable(curves * self._rows.shape[1])
-        fitted = kron(np.eye(curves), self._rows * self.weights[:, None]) @ x
-        residuals, count = np.tile(self.weights * self._standard[2], curves) - fitted, len(self.weights)
+        x: Any = cp.Variable(rows.shape[1])
+        residuals, smoothings, count = y - rows @ x, self._tuning[0], len(self.weights)
         if self.loss == "maximum":
             loss, count = cp.norm_inf(residuals), 1
         else:
-            tilted = cp.norm1(residuals) / 2 + np.repeat(aims - 0.5, count) @ residuals
-            loss = tilted * (2 if self.loss == "absolute" else 1)
+            loss = (cp.norm1(residuals) / 2 + (aims - 0.5) @ residuals) * (
+                2 if self.loss == "absolute" else 1
+            )
         root = kron(np.diag(np.sqrt(smoothings / count)), self._root)
         roughness = cp.sum_squares(root @ x) if smoothings.any() else 0
         problem: Any = cp.Problem(
             cp.Minimize(loss / count + roughness), in_cvxpy([shapes], Unknown(x, np.ones(x.size)))
         )
-        # The shapes of an inaccurate answer are repaired next.
-        is_solved = solve_quietly(problem, capable_solver(self.solver, problem))
+        # The shapes of an inaccurate answer are repaired next, which takes longer than a precise solve.
+        solver = capable_solver(self.solver, problem)
+        is_solved = solve_quietly(problem, solver, **({} if self.solver else {"tol_feas": 1e-12}))
         return (float(problem.value), x.value) if is_solved else None
 
 
 class _Conditions:
-    """Shapes as the dense rows and the cones of a solver's step."""
+    """Shapes as the rows and the cones of a solver's step."""
 
     def __init__(self, shapes: Condition, size: int) -> None:
-        self.matrix, self.lower, self.upper = stacked(shapes.bounds, size)
+        self.matrix, self.lower, self.upper = stacked(shapes.bounds, size, by_size)
         parts: list[Any] = [(*blocks.as_cones(), None) for blocks in shapes.blocks]
         self.cones = Cones.joined(parts, np.ones(size)) if parts else None
 
@@ -184,10 +222,10 @@ class _Conditions:
         cones = self.cones and self.cones.for_step(origin, identity)
         slack = 0.1 * self._rounding(origin) * (self.lower < self.upper)
         limits = self.lower - values - slack, self.upper - values + slack
-        return Step(hessian, gradient, self.matrix, *limits, cones, origin, identity)
+        return Step(hessian, gradient, dense(self.matrix), *limits, cones, origin, identity)
 
     def _rounding(self, x: Array) -> Array:
-        return _ROUNDING * np.abs(self.matrix) @ (1 + np.abs(x))
+        return _ROUNDING * (abs(self.matrix) @ (1 + np.abs(x)))
 
     def repaired(self, x: Array) -> Array | None:
         """The nearest point at which the shapes hold to rounding, whatever the solver's tolerance was."""

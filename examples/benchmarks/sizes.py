@@ -78,10 +78,10 @@ def curves(rng: np.random.Generator) -> Jobs:
     for size in (100, 100_000):
         for loss in ("squared", "absolute", "maximum"):
             yield f"curve, {loss}, n = {size}", partial(es.fit_curve, x[:size], y[:size], rising, loss=loss)
-    levels = np.linspace(0.04, 0.96, 25)
+    levels, even = np.linspace(0.04, 0.96, 25), np.linspace(1, 9, 1500)
     yield "25 curves", partial(es.fit_curve, x[:4000], y[:4000], rising, loss="quantile", quantile=levels)
     yield "curve, 1599 cells", partial(es.fit_curve, x[:5000], y[:5000], rising, mesh=1599)
-    yield "curve, 1500 interpolated", partial(es.fit_curve, x[:1500], np.sqrt(x[:1500]), rising, loss="exact")
+    yield "curve, 1500 interpolated", partial(es.fit_curve, even, np.log(even), rising, loss="exact")
 
 
 def measure(name: str, job: Callable[[], object]) -> None:

@@ -1,5 +1,6 @@
 """fit_curve against SciPy's splines, linear programs and the definitions of its losses."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -137,3 +138,14 @@ def test_points_against_the_shape_cannot_be_interpolated():
 def test_bad_input_names_its_cause(x, y, options, cause):
     with pytest.raises(es.InputError, match=cause):
         es.fit_curve(x, y, **options)
+
+
+@pytest.mark.parametrize("loss", ["absolute", "maximum"])
+def test_a_line_through_many_points_is_the_linear_programs(loss):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 3, 1000)
+    y = np.sin(2 * x) + x * rng.standard_t(3, len(x))
+    fitted = es.fit_curve(x, y, loss=loss, order=1, mesh=1, smoothing=0)
+    line, order = cp.Variable(2), 1 if loss == "absolute" else np.inf
+    least = cp.Problem(cp.Minimize(cp.norm(y - line[0] - line[1] * x, order))).solve("HIGHS")
+    assert np.linalg.norm(y - fitted(x), order) == pytest.approx(least, rel=1e-7)

@@ -1,9 +1,8 @@
 """Densities given the hazards that facts ask for, in the coordinates in which that is easy.
 
 In the hazard a shape is linear, and the likelihood is a sum over time. So the nearest hazard with that shape
-is the isotonic regression weighted by the exposure, as in Marshall and Proschan, "Maximum likelihood
-estimation for distributions with monotone failure rate". In the log density the same move can be hundreds of
-nats long, and far from linear.
+is the isotonic regression weighted by the exposure. In the log density the same move can be hundreds of nats
+long, and far from linear.
 """
 
 import numpy as np
