@@ -19,7 +19,6 @@ from episplines.numerics.matrices import by_size, dense
 from episplines.solvers.backends import DefaultBackend, choose_backend
 from episplines.solvers.cones import Cones
 from episplines.solvers.cvxpy_solvers import capable_solver, solve_quietly
-from episplines.solvers.progress import shown
 from episplines.solvers.step import Step, inverse_root
 from episplines.splines.blocks import Blocks, Bounds, stacked
 from episplines.splines.conditions.compiler import Condition
@@ -169,7 +168,7 @@ class CurveProblem:
         )
         found = self._in_cvxpy(shapes, rows[sample] / factor, y[sample] / factor, aims[sample])
         alone, sides, cells = np.zeros(len(y), bool), np.zeros(len(y)), rows.indices[rows.indptr[:-1]]
-        for kept in shown([*share * 4.0 ** np.arange(-np.log2(share) / 2), 1], "fitting", "round"):
+        for kept in [*share * 4.0 ** np.arange(-np.log2(share) / 2), 1]:
             if found is None:
                 break
             residuals = y - rows @ found[1]
@@ -222,7 +221,7 @@ class _Conditions:
         cones = self.cones and self.cones.for_step(origin, identity)
         slack = 0.1 * self._rounding(origin) * (self.lower < self.upper)
         limits = self.lower - values - slack, self.upper - values + slack
-        return Step(hessian, gradient, dense(self.matrix), *limits, cones, origin, identity)
+        return Step(hessian, gradient, self.matrix, *limits, cones, origin, identity)
 
     def _rounding(self, x: Array) -> Array:
         return _ROUNDING * (abs(self.matrix) @ (1 + np.abs(x)))

@@ -1,5 +1,6 @@
 """Warning that the data speak against a constraint: a likelihood-ratio test, in any dimension."""
 
+import contextlib
 import inspect
 import traceback
 import warnings
@@ -104,6 +105,7 @@ def warn_of_conflict(culprits: str, evidence: float | Departure) -> None:
     if (held := held_warnings.get()) is not None:
         return held.append(message)
     packages = tuple(str(Path(__file__).parents[2] / name) for name in ("episplines", "flowmaps"))
+    packages += (contextlib.__file__,)  # its decorators stand between the user and a fit
     callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
     users_line = next((depth for depth, file in enumerate(callers, 1) if not file.startswith(packages)), 1)
     warnings.warn(message, DataConflictWarning, stacklevel=users_line)

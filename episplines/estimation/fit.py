@@ -14,6 +14,7 @@ from episplines.observations.intervals import Intervals
 from episplines.observations.reading import read_observations
 from episplines.observations.weights import Weighting
 from episplines.solvers.backends import choose_backend
+from episplines.solvers.progress import waiting
 from episplines.splines.mesh import Mesh
 
 Constraints = Constraint | Sequence["Constraints"]
@@ -56,6 +57,7 @@ def fit(
 def fit(
     data: Any = None, constraints: Constraints = (), **options: Unpack[FitOptions]
 ) -> Uncertain | PlaneDensity: ...
+@waiting("fitting")
 def fit(
     data: Any = None,
     constraints: Constraints = (),

@@ -11,7 +11,6 @@ from episplines.estimation.problem import Evaluation, Problem
 from episplines.estimation.terms import Field, Hessian
 from episplines.inputs import Array
 from episplines.numerics.matrices import dense, kernel
-from episplines.solvers.progress import shown
 from episplines.splines.grid import Design
 
 _ROUNDS, _PATIENCE = 60, 6
@@ -33,7 +32,7 @@ Measure = Callable[[Array], Measured]
 def in_batches(function: Callable[[Array], Array], points: Array, width: int) -> Array:
     """`function(points)`, as many rows at a time as memory allows if each needs arrays of this `width`."""
     batches = np.array_split(points, min(1 + len(points) * width // _ENTRIES, len(points)))
-    return np.concatenate([function(batch) for batch in shown(batches, "drawing", "batch")])
+    return np.concatenate([function(batch) for batch in batches])
 
 
 def smooth_values(problem: Problem, field: Field) -> Measured:

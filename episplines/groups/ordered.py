@@ -21,6 +21,7 @@ from episplines.estimation.related.solving import solve_related
 from episplines.estimation.related.space import RelatedSpace
 from episplines.estimation.solving import conclude
 from episplines.solvers.backends import choose_backend
+from episplines.solvers.progress import waiting
 
 
 class Alone(NamedTuple):
@@ -57,6 +58,7 @@ def fit_alone(
     return Alone(task, result.space, conclude(task, result, backend))
 
 
+@waiting("ordering")
 def fit_in_order(groups: Mapping[Hashable, Alone], order: Order, solver: str | None) -> dict[Hashable, Any]:
     """The densities nearest to the groups' own fits among those that lie in the order."""
     if len(groups) < 2:

@@ -28,6 +28,7 @@ from episplines.options.result import ImpliedDensity
 from episplines.options.surface import ImpliedSurface
 from episplines.pilots.line.guide import Guide
 from episplines.solvers.backends import Backend, choose_backend
+from episplines.solvers.progress import waiting
 
 _ARGUMENTS = (
     "strikes",
@@ -46,6 +47,7 @@ _RIPPLE = 0.05
 """The probability that would fill the dips between peaks, below which they may be noise in the quotes."""
 
 
+@waiting("fitting")
 def implied_density(
     strikes: Any,
     call_bid: Any = None,
@@ -89,6 +91,7 @@ def implied_density(
     return _fit([chain], [list(flatten(constraints))], [guide], solve_all)[0]
 
 
+@waiting("fitting")
 def implied_surface(
     chains: Mapping[float, Any], *, drop_stale: bool = False, solver: str | None = None
 ) -> ImpliedSurface:

@@ -103,7 +103,8 @@ def test_a_slow_solve_shows_a_bar_unless_told_not_to(monkeypatch, capsys):
     monkeypatch.setattr("episplines.solvers.progress._PATIENCE", -1)
     for progress in (False, True):
         es.fit_many(TABLE.groupby("site")["hours"], es.Support(0), ordered="hazard", progress=progress)
-        assert ("solving" in capsys.readouterr().err) == progress
+        printed = capsys.readouterr().err
+        assert ("solving" in printed) == ("ordering [" in printed) == progress
 
 
 def test_resampling_makes_no_spikes():

@@ -36,6 +36,7 @@ from episplines.pilots.line.estimate import Pilot, estimate_pilot
 from episplines.pilots.line.guide import Guide, rough_guide
 from episplines.pilots.references.reference import reference_guide
 from episplines.solvers.backends import Backend, DefaultBackend
+from episplines.solvers.progress import waiting
 from episplines.splines.extremes import LIMITS
 from episplines.splines.links import Link
 from episplines.splines.plane import FIRST_VERSION
@@ -221,6 +222,7 @@ def _with_borrowed_scale(sample: Sample, facts: Facts) -> Sample:
     return sample.rounded(width if is_stated else width / sample.size**2, facts)
 
 
+@waiting("drawing")
 def _draws(task: LineTask) -> Draws:
     result = _fitted(task)
     if task.facts.families:
