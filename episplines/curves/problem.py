@@ -15,7 +15,7 @@ from episplines.curves.smoothing import Smoother
 from episplines.errors import InputError
 from episplines.inputs import Array
 from episplines.modelling.limits import Unknown, in_cvxpy
-from episplines.numerics.matrices import by_size, dense
+from episplines.numerics.matrices import by_size
 from episplines.solvers.backends import DefaultBackend, choose_backend
 from episplines.solvers.cones import Cones
 from episplines.solvers.cvxpy_solvers import capable_solver, solve_quietly
