@@ -287,7 +287,10 @@ class Declarations:
                 raise InputError(
                     f"the function of {source!r} failed on an array of points: {error}"
                 ) from error
-            values = as_floats(result, f"the result of the function of {source!r}")
+            try:
+                values = as_floats(result, "its result")
+            except InputError as error:
+                raise InputError(f"the function of {source!r} cannot be used: {error}") from None
             if values.shape != (len(points),):
                 raise InputError(
                     f"the function of {source!r} must return one value for each point: "

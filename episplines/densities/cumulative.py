@@ -43,7 +43,7 @@ class Cumulative:
 
     def __call__(self, x: Array) -> Array:
         panel = np.searchsorted(self.edges[1:-1], x, "right")
-        t = np.clip((x - self.edges[panel]) / self.widths[panel], 0, 1)
+        t = np.clip(x - self.edges[panel], 0, self.widths[panel]) / self.widths[panel]
         panel = panel + self._offsets
         mass = np.clip(self._evaluate(panel, t)[0], self._before.take(panel), self._after.take(panel))
         return np.where(x >= self.edges[-1], 1.0, mass)

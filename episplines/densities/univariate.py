@@ -89,8 +89,9 @@ class Univariate(Density, Tabulated):
     def _panels(self) -> Panels:
         edges = self.panel_edges()
         with np.errstate(all="ignore"):
-            falls = np.abs(gaps_of(self._logpdf(edges)))
-        parts = 1 + np.where(falls < -2 * UNDERFLOW, falls / _NATS_A_PANEL, 0).astype(int)
+            logs = self._logpdf(edges)
+            falls = np.abs(gaps_of(np.maximum(logs, UNDERFLOW))) / _NATS_A_PANEL
+            parts = 1 + np.where(np.isfinite(gaps_of(logs)), falls, 0).astype(int)
         return resolve(self.pdf, subdivide(edges, parts), 1e-12, local=True)
 
     def _cdf(self, x: Array) -> Array:

@@ -116,7 +116,8 @@ def resolve(
             sizes = np.abs(values) @ _WEIGHTS * widths
             errors = np.abs(values @ TO_CHEBYSHEV[:, -2:]).sum(axis=2) * widths
             allowed = tolerance * (sizes if local else settled + sizes.sum(axis=1, keepdims=True))
-            rough = (errors > allowed + _rounding(nodes, values) + 1e-290).any(axis=0)
+            subnormal = np.maximum(1e-290, 1e-305 * widths)  # values there have lost their digits
+            rough = (errors > allowed + _rounding(nodes, values) + subnormal).any(axis=0)
         if not (done or rough.any()):
             return Panels(edges, nodes, values)
         count += 3 * rough.sum()
