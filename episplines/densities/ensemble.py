@@ -1,7 +1,7 @@
 """Many plausible densities, and the intervals that they give for anything computed from a density."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,17 +36,14 @@ class Ensemble:
 
         It holds the central share `level` of the members, stretched if need be to hold the fit's value.
         """
-        return self._central(statistic, level, None)
+        return replace(self, stack=None).interval_at_once(statistic, level)
 
     def interval_at_once(self, statistic: Callable[[Any], Any], level: float) -> tuple[Any, Any]:
         """`interval`, for a statistic that uses only the methods of a `Stack`."""
-        return self._central(statistic, level, self.stack)
-
-    def _central(self, statistic: Callable[[Any], Any], level: float, stack: Stack | None) -> tuple[Any, Any]:
         if not 0 < as_number(level, "level") < 1:
             raise InputError(f"level must lie strictly between 0 and 1, as 0.95 does; not {level!r}")
         estimate = np.asarray(statistic(self.fit), float)
-        values = statistic(stack) if stack else np.array([statistic(member) for member in self], float)
+        values = statistic(self.stack) if self.stack else np.array(list(map(statistic, self)), float)
         # Whole ranks keep infinite values, and every shape that order preserves.
         rank = max(round((len(self) + 1) * (1 - level) / 2), 1)
         undefined = np.isnan(values)  # like the mean of a density with two heavy tails: it could be anything

@@ -66,14 +66,15 @@ class Integrals:
             elif isinstance(bound.kind, Rank | Share) and not {0.0, 1.0} & set(limits):
                 for _, excess, lower, upper in _balances(bound, influence):
                     limit = bound.lower if lower == 0 else bound.upper
-                    smooth.append(soft_shares.LogOdds(bound, excess, lower, upper, limit))
+                    error = np.sqrt(limit * (1 - limit))  # so the log odds count in standard errors
+                    smooth.append(terms.Balances([bound], [excess], [lower], [upper], error))
             else:
                 logged = bound.positive and hard
                 quantity = partial(terms.statistic, bound)
                 smooth.append(terms.Rescaled(bound, quantity, limits, 0.0 if logged else scale, logged))
         if balances:
             owners, excesses, floors, ceilings = zip(*balances, strict=True)
-            smooth.append(terms.Balances(owners, np.array(excesses), np.array(floors), np.array(ceilings)))
+            smooth.append(terms.Balances(owners, excesses, floors, ceilings))
         return cls(tuple(rows), (*smooth, *prices, *_ceilings(facts, elsewhere)), units)
 
 

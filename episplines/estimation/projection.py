@@ -170,13 +170,13 @@ def projected(problem: Problem, estimate: Array, targets: Array) -> Array:
         return Field(grid, problem.link, estimate + z @ back.T, problem.constant)
 
     def measure(z: Array) -> Measured:
-        linear = at_estimate + z @ rates.T
-        if not len(problem.lower):
-            return linear, lambda some: np.tile(rates, (len(some), 1, 1))
-        values, jacobians = smooth_values(problem, field(z))
-        return np.hstack([linear, values]), lambda some: np.hstack(
-            [np.tile(rates, (len(some), 1, 1)), jacobians(some) @ back]
-        )
+        values, jacobians = smooth_values(problem, field(z)) if len(problem.lower) else (z[:, :0], None)
+
+        def whole(some: Array) -> Array:
+            linear = np.tile(rates, (len(some), 1, 1))
+            return np.hstack([linear, jacobians(some) @ back]) if jacobians else linear
+
+        return np.hstack([at_estimate + z @ rates.T, values]), whole
 
     width = max(len(grid.weights), len(projector.group) * len(back) // 4)
     return in_batches(lambda z: field(projector.project(z, measure)).x, (targets - estimate) @ forth.T, width)

@@ -1,4 +1,4 @@
-"""Soft probabilities and quantiles, on scales where a far miss still pulls.
+"""Soft quantiles, on a scale where a far miss still pulls.
 
 As a difference of probabilities, the miss of a quantile could never exceed its own tail share, and the fit
 would ignore any value that lay beyond its mass.
@@ -12,30 +12,9 @@ from numpy.polynomial import legendre, polynomial
 
 from episplines.constraints.kinds import Rank
 from episplines.constraints.records import StatisticBound
-from episplines.estimation.terms import Balances, Curvature, Field, Hessian, Local
+from episplines.estimation.terms import Curvature, Field, Hessian, Local
 from episplines.inputs import Array
 from episplines.numerics.matrices import outer
-
-
-class LogOdds:
-    """The log odds of a probability less those of its `limit`, in standard errors of one observation."""
-
-    def __init__(self, fact: StatisticBound, excess: Array, lower: float, upper: float, limit: float) -> None:
-        self.facts, self.lower, self.upper = (fact,), lower, upper
-        self._odds = Balances(self.facts, excess[None], np.array([lower]), np.array([upper]))
-        self._factor = float(np.sqrt(limit * (1 - limit)))
-
-    def at(self, field: Field) -> Local:
-        values, inner = self._odds.at(field)
-
-        def expand() -> tuple[Array, Curvature]:
-            gradient, curvature = inner()
-            return self._factor * gradient, lambda pull, hessian: curvature(self._factor * pull, hessian)
-
-        return Local(self._factor * values, expand)
-
-    def units(self, field: Field) -> float:
-        return 1 / self._factor
 
 
 @dataclass(frozen=True, eq=False)

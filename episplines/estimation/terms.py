@@ -110,13 +110,17 @@ class Mass:
 class Balances:
     """Limits t on expectations of f, each as log E max(f - t, 0) against log E max(t - f, 0).
 
-    For a probability that is its log odds. `excess` holds f - t on the grid, a row for each limit.
+    For a probability that is its log odds. `excess` holds f - t on the grid, a row for each limit. The values
+    are times `factor`.
     """
 
-    def __init__(self, facts: Sequence[Any], excess: Array, lower: Array, upper: Array) -> None:
-        self.facts, self.lower, self.upper = facts, lower, upper
-        self._parts = np.maximum(np.concatenate([excess, -excess]), 0)
-        self._signs = np.repeat([1.0, -1.0], len(facts))
+    def __init__(
+        self, facts: Sequence[Any], excess: Sequence[Array], lower: Any, upper: Any, factor: float = 1
+    ) -> None:
+        self.facts, self.lower, self.upper, self._factor = facts, np.array(lower), np.array(upper), factor
+        self._parts, self._signs = np.array([*excess, *excess]), np.repeat([1.0, -1.0], len(facts))
+        self._parts *= self._signs[:, None]
+        np.maximum(self._parts, 0, out=self._parts)
 
     def at(self, field: Field) -> Local:
         means, count = field.mass @ self._parts.T + _TINY, len(self.facts)
@@ -125,16 +129,18 @@ class Balances:
             gradients = field.grid.design.pull(self._parts * field.rate[..., None, :]) / means[..., None]
 
             def curvature(multipliers: Array, hessian: Hessian) -> None:
-                signed = np.tile(multipliers, 2) * self._signs
+                signed = np.tile(multipliers, 2) * self._signs * self._factor
                 hessian.on_points += signed @ (self._parts * field.bend / means[:, None])
                 hessian.matrix -= outer(gradients, signed)
 
-            return gradients[..., :count, :] - gradients[..., count:, :], curvature
+            return self._factor * (gradients[..., :count, :] - gradients[..., count:, :]), curvature
 
-        logs = np.log(means)
+        logs = self._factor * np.log(means)
         return Local(logs[..., :count] - logs[..., count:], expand)
 
     def units(self, field: Field) -> Array:
+        if self._factor != 1:  # a soft probability's multiplier is for its log odds
+            return np.full(len(self.facts), 1 / self._factor)
         return 1 / (self._parts[: len(self.facts)] @ field.mass + _TINY)
 
 

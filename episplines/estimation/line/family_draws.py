@@ -82,7 +82,9 @@ class _Chart:
 @np.errstate(all="ignore")
 def family_draws(result: Result, count: int) -> Array:
     """The coefficients of `count` members on which the facts of `result` hold; NaN where none was found."""
-    free = _free(result)
+    result, facts = _pooled(result), result.space.facts
+    others = [kind for kind in _OTHER_FACTS.split() if getattr(facts, kind)]
+    free = _refitted(result.space, facts=facts.without(*others)) if others else result
     space, chart, best = free.space, _Chart(free.space, free.problem), free.solution.point
     centre = chart.of(best.x)
     # An atom whose best mass is zero lies infinitely far off, so it starts from a tenth of an observation.
@@ -103,30 +105,27 @@ def family_draws(result: Result, count: int) -> Array:
     reach = units[:, None] * axes / np.sqrt(np.maximum(bends, _WIDEST**-2))
     steps = _walked(lambda z: deviances(centre + z @ reach.T) - least, _even_normals(count, len(centre)))
     drawn = centre + steps @ reach.T
-    if _has_other_facts(result.space):
+    if others:
         drawn = _projected(result, drawn, reach * np.sqrt(space.size))
     return _Chart(result.space, result.problem).coefficients(drawn)
 
 
-def _has_other_facts(space: LineSpace) -> bool:
-    return any(getattr(space.facts, kind) for kind in _OTHER_FACTS.split())
-
-
-def _free(result: Result) -> Result:
-    """The best member, under no fact but those that say what the family's members are."""
-    space, sample = result.space, result.space.sample
-    if isinstance(space, CurvedSpace) and len(sample.points) > _MOST_POINTS:
-        cuts = ((len(sample.points) - 1) * np.sin(np.linspace(0, np.pi / 2, _MOST_POINTS)) ** 2).astype(int)
-        points, counts = pooled([sample.points[cuts]], sample.points[:, None], sample.counts)
-        sample = replace(sample, points=points[:, 0], counts=counts)
-    elif not _has_other_facts(space):
+def _pooled(result: Result) -> Result:
+    """The same fit to fewer points, if each member must visit them all and they are many."""
+    sample = result.space.sample
+    if not isinstance(result.space, CurvedSpace) or len(sample.points) <= _MOST_POINTS:
         return result
-    bare = replace(space, facts=space.facts.without(*_OTHER_FACTS.split()), sample=sample)
-    vars(bare)["member"] = space.member  # so that coefficients mean the same in both
-    free = attempt(bare, DefaultBackend())
-    if not free.solution.is_feasible:
-        raise SolverError(f"bands need the family's best member, but {free.complaint()}")
-    return free
+    cuts = ((len(sample.points) - 1) * np.sin(np.linspace(0, np.pi / 2, _MOST_POINTS)) ** 2).astype(int)
+    points, counts = pooled([sample.points[cuts]], sample.points[:, None], sample.counts)
+    return _refitted(result.space, sample=replace(sample, points=points[:, 0], counts=counts))
+
+
+def _refitted(space: LineSpace, **changes: Any) -> Result:
+    changed = replace(space, **changes)
+    vars(changed)["member"] = space.member  # so that coefficients mean the same in both
+    if not (result := attempt(changed, DefaultBackend())).solution.is_feasible:
+        raise SolverError(f"bands need the family's best member, but {result.complaint()}")
+    return result
 
 
 def _projected(result: Result, drawn: Array, back: Array) -> Array:
