@@ -27,7 +27,7 @@ def quadrature(fit, lines=()):
     ends = [
         (*row, at + row @ frame.centre)
         for row, m in zip(frame.matrix, meshes, strict=True)
-        for at in (m.breakpoints if frame.is_upright else (m.lower, m.upper))
+        for at in m.breakpoints
     ]
     lines, slope, spread = np.array([*lines, *ends]), xy / xx, np.sqrt(yy - xy**2 / xx)
     upright, others = lines[lines[:, 1] == 0], lines[lines[:, 1] != 0]

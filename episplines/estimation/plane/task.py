@@ -27,8 +27,8 @@ from episplines.observations.sample import Sample, tally
 from episplines.pilots.plane.average import estimate_pilot
 from episplines.pilots.plane.guide import Guide, rough_guide
 from episplines.pilots.plane.margins import Scores
-from episplines.pilots.plane.moving import miss, moved
-from episplines.pilots.plane.reference import as_numbers, borrow_scale, drawn_near, reference_guide
+from episplines.pilots.plane.moving import drawn_near, miss, moved
+from episplines.pilots.plane.reference import as_numbers, borrow_scale, reference_guide
 from episplines.pilots.plane.rounding import spread, unrounded, untied
 from episplines.splines.blocks import WHOLE_PLANE, axis_conditions
 from episplines.splines.links import Link

@@ -41,6 +41,12 @@ class Guide:
 
         points, counts = self.cloud.points, self.cloud.counts
         cloud = Cloud(np.concatenate([points, symmetry.mirror(points)]), np.tile(counts / 2, 2))
+        return self.changed(logpdf, nodes, cloud)
+
+    def changed(
+        self, logpdf: Callable[[Array], Array], nodes: Callable[[], tuple[Array, Array]], cloud: Cloud
+    ) -> Guide:
+        """Another density under the same description, with the moments of its own `cloud`."""
         mean, covariance = robust_moments(cloud.points, cloud.counts)
         return replace(self, logpdf=logpdf, nodes=nodes, cloud=cloud, mean=mean, covariance=covariance)
 

@@ -11,7 +11,7 @@ from episplines.constraints import Mean, Variance, records
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
 from episplines.numerics.cubature import NO_LINES, grid_points
-from episplines.observations.cloud import Cloud, robust_moments
+from episplines.observations.cloud import Cloud
 from episplines.pilots.plane.guide import Guide
 
 _SCORES = np.linspace(-5.5, 5.5, 441)
@@ -113,9 +113,7 @@ class Scores:
 
         own = np.isin([0, 1], list(self._margins))
         scores = np.where(own, np.clip(guide.cloud.points, -3.5, 3.5), guide.cloud.points)
-        cloud = Cloud(self.points(scores), guide.cloud.counts)
-        mean, covariance = robust_moments(cloud.points, cloud.counts)
-        return replace(guide, logpdf=logpdf, nodes=nodes, cloud=cloud, mean=mean, covariance=covariance)
+        return guide.changed(logpdf, nodes, Cloud(self.points(scores), guide.cloud.counts))
 
     def _factors(self, guide: Guide) -> dict[int, CubicSpline]:
         """By iterative proportional fitting, the log factor on each stated density."""

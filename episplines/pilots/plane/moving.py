@@ -1,11 +1,11 @@
-"""Sliding a guide toward statistics that it misses by far.
+"""Sliding a guide toward statistics that it misses by far, or mixing it with a far reference.
 
 A spline's own changes are linear, and serve for a miss of about a deviation. The rest of a larger one is
 made up by a shift, stretch and shear of the whole guide, which grows from nothing with the miss.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -13,14 +13,16 @@ from scipy.optimize import least_squares
 from episplines.constraints import kinds, records
 from episplines.constraints.region import SupportRegion
 from episplines.inputs import Array
+from episplines.numerics.cubature import grid_points
 from episplines.numerics.warps import Identity, Log, Warp
-from episplines.observations.cloud import Cloud, moments, robust_moments
+from episplines.observations.cloud import Cloud, moments, whitening
 from episplines.pilots.plane.guide import Guide
 
 _LEFT_TO_THE_SPLINE = 1.0
 """In deviations of one observation."""
 _MOST_STATISTICS = 24
 _RIDGE = 0.02
+_ROUNDS = 10
 _ENDLESS = 1e7
 """Deviations beyond which a bound's logarithm is a straight line, and has too few digits to be used."""
 
@@ -115,13 +117,53 @@ def moved(guide: Guide, bounds: Sequence[records.StatisticBound], area: SupportR
         before = slide.points((after - offset) @ np.linalg.inv(matrix).T)
         return guide.logpdf(before) + log_stretch - slide.scores(before)[1] - np.log(np.linalg.det(matrix))
 
-    cloud = Cloud(forward(guide.cloud.points), guide.cloud.counts)
-    mean, covariance = robust_moments(cloud.points, cloud.counts)
-    return replace(
-        guide,
-        logpdf=logpdf,
-        nodes=lambda: (forward(points), shares),
-        cloud=cloud,
-        mean=mean,
-        covariance=covariance,
+    return guide.changed(
+        logpdf, lambda: (forward(points), shares), Cloud(forward(guide.cloud.points), guide.cloud.counts)
     )
+
+
+def drawn_near(guide: Guide, near: records.DivergenceBound, support: SupportRegion) -> Guide:
+    """The guide, mixed with as much of a hard `Near`'s reference as brings it within twice the limit.
+
+    A fit that the limit takes far from the guide is about such a mixture, and needs the mesh for one.
+    """
+    if not (reference := near.reference) or near.weight is not None:
+        return guide
+    places, masses = _traced(lambda x: reference(x) * support.allows(x), guide.mean, guide.covariance)
+    if not 0 < masses.sum() < np.inf:
+        return guide
+    # Between them, the two sets of nodes cover every place where the divergence can lie.
+    points, shares = map(np.concatenate, zip(guide.nodes(), (places, masses), strict=True))
+    own = guide.logpdf(points)
+    divergence = shares / (np.exp(own) + reference(points) + 1e-300) @ near.term(points, own)[0]
+    if not 2 * near.upper < divergence < np.inf:
+        return guide
+    kept = 2 * near.upper / divergence  # a divergence is convex, so it falls at least as this share does
+
+    def logpdf(x: Array) -> Array:
+        heights = np.clip(reference(x), 1e-300, 1e300)
+        return np.logaddexp(guide.logpdf(x) + np.log(kept), np.log((1 - kept) * heights))
+
+    seen, body = guide.cloud, masses > 0.01 * masses.max()
+    counts = np.append(kept * seen.counts, (1 - kept) * seen.size * masses[body] / masses[body].sum())
+    shares = shares * np.repeat([kept, 1 - kept], [len(shares) - len(masses), len(masses)])
+    return guide.changed(
+        logpdf, lambda: (points, shares), Cloud(np.vstack([seen.points, places[body]]), counts)
+    )
+
+
+def _traced(pdf: Callable[[Array], Array], mean: Array, covariance: Array) -> tuple[Array, Array]:
+    """Nodes and their masses under `pdf`, on a graded grid that each round centres on what the last found."""
+    steps = np.linspace(-5, 5, 40)
+    u, widths = grid_points((np.sinh(steps),) * 2), grid_points((np.gradient(np.sinh(steps)),) * 2)
+    for _ in range(_ROUNDS):
+        frame = whitening(mean, covariance)
+        points = frame.to_user(u)
+        masses = pdf(points) * widths.prod(axis=1) / frame.area
+        if not 0 < masses.sum() < np.inf:
+            covariance = 1e3 * covariance
+            continue
+        shares = masses / (3 + np.sum(u**2, axis=1))  # as for a Student t, so that heavy tails have a scale
+        mean, covariance = moments(points, shares)
+        covariance += frame.inverse * (shares @ widths**2 / shares.sum()) @ frame.inverse.T
+    return points[masses > 0], masses[masses > 0]

@@ -1,7 +1,7 @@
 """The normal, cut to the support, that best suits the facts: the guide where there are no data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
@@ -15,7 +15,7 @@ from episplines.errors import InputError
 from episplines.inputs import Array
 from episplines.numerics.cubature import NO_LINES, product_rule
 from episplines.numerics.frame import Frame
-from episplines.observations.cloud import Cloud, moments, robust_moments, whitening
+from episplines.observations.cloud import Cloud, moments, whitening
 from episplines.pilots.plane.guide import Guide
 
 _EDGES = np.array([-7, -4.5, -3, -1.5, 0, 1.5, 3, 4.5, 7])
@@ -182,38 +182,6 @@ def reference_guide(facts: Facts, hints: Array) -> Guide | None:
         cloud,
         *moments(points, shares),
         "nearest to a normal",
-    )
-
-
-def drawn_near(guide: Guide, near: records.DivergenceBound, support: SupportRegion) -> Guide:
-    """The guide, mixed with as much of a hard `Near`'s reference as brings it within twice the limit.
-
-    A fit that the limit takes far from the guide is about such a mixture, and needs the mesh for one.
-    """
-    alone, reference = Facts((), 2, support.lower, support.upper, divergences=(near,)), near.reference
-    hints = as_numbers(guide.mean, guide.covariance)
-    if not (reference and near.weight is None and (normal := reference_guide(alone, hints))):
-        return guide
-    # Between them, the two sets of nodes cover every place where the divergence can lie.
-    points, shares = map(np.concatenate, zip(guide.nodes(), normal.nodes(), strict=True))
-    own = guide.logpdf(points)
-    both = np.exp(np.logaddexp(own, normal.logpdf(points)))
-    kept = 2 * near.upper / (shares / (both + 1e-300) @ near.term(points, own)[0] + 1e-300)
-    if not 0 < kept < 1:
-        return guide
-
-    def logpdf(x: Array) -> Array:  # a divergence is convex, so it falls at least as the guide's share does
-        heights = np.clip(reference(x), 1e-300, 1e300)
-        return np.logaddexp(guide.logpdf(x) + np.log(kept), np.log((1 - kept) * heights))
-
-    seen, (places, masses) = guide.cloud, normal.nodes()
-    body = masses > 1e-4
-    counts = np.append(kept * seen.counts, (1 - kept) * seen.size * masses[body])
-    cloud = Cloud(np.vstack([seen.points, places[body]]), counts)
-    mean, covariance = robust_moments(cloud.points, cloud.counts)
-    shares = shares * np.repeat([kept, 1 - kept], [len(shares) - len(masses), len(masses)])
-    return replace(
-        guide, logpdf=logpdf, nodes=lambda: (points, shares), cloud=cloud, mean=mean, covariance=covariance
     )
 
 
