@@ -22,7 +22,7 @@ from episplines.solvers.step import Move, Step
 _MOST_ITERATIONS = 80
 _TO_BOUNDARY = 0.99
 _PROBES = 8
-_PRECISE, _ROUGH = 1e-11, 2e-2
+_PRECISE, _ROUGH = 1e-11, 0.1
 """The duality gap that ends a step, as a share of its squared length in the Hessian's own norm."""
 _LEAST_GAP = 1e-10
 """In the objective's own units, the gap that ends a rough step however short it is."""

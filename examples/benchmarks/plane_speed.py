@@ -31,6 +31,7 @@ def gammas(size, seed):
 
 
 for size in (100, 1000):
+    print(f"free    n = {size:<7} {seconds(lambda seed, size=size: es.fit(normal(size, seed)), 9):.3f} s")
     for draw, facts in ((normal, es.LogConcave()), (gammas, es.Support(0) & es.LogConcave())):
         ours = seconds(lambda seed, draw=draw, size=size, facts=facts: es.fit(draw(size, seed), facts))
         line = f"{draw.__name__:7} n = {size:<7} {ours:.3f} s"
