@@ -96,4 +96,11 @@ def best_split(
     if not any(solution.is_feasible for solution in tried.values()):
         spread = np.searchsorted(np.cumsum(mass) / mass.sum(), np.linspace(0, 1, 9)).clip(0, len(mass))
         descend(min(map(int, np.unique(spread)), key=lambda split: cost(split, free)))
-    return min(tried.items(), key=lambda pair: (not pair[1].is_feasible, pair[1].cost))
+    return min(tried.items(), key=lambda pair: _rank(pair[1]))
+
+
+def _rank(solution: Solution) -> tuple[bool, float]:
+    """Of failures the nearest miss comes first, since that tells the driver whether finer cells help."""
+    if solution.is_feasible:
+        return False, solution.cost
+    return True, solution.miss if solution.steps else np.inf
