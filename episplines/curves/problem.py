@@ -19,6 +19,7 @@ from episplines.numerics.matrices import by_size
 from episplines.solvers.backends import DefaultBackend, choose_backend
 from episplines.solvers.cones import Cones
 from episplines.solvers.cvxpy_solvers import capable_solver, solve_quietly
+from episplines.solvers.lazy import worst
 from episplines.solvers.step import Step, inverse_root
 from episplines.splines.blocks import Blocks, Bounds, stacked
 from episplines.splines.conditions.compiler import Condition
@@ -153,8 +154,8 @@ class CurveProblem:
     def _piecewise(self, shapes: Condition) -> tuple[float, Array] | None:
         """Of many points, only those near the curve need a term each; or for the maximum, the furthest.
 
-        The others are summed in groups that lay on one side of an earlier curve, at first a sample's. That
-        can only lower the loss, and changes nothing if they stay there: Portnoy and Koenker's preprocessing.
+        The others are summed by cell and by their signed distance from an earlier curve, at first a sample's.
+        That can only lower the loss, and changes nothing if they keep their sides (Portnoy and Koenker).
         """
         (count, size), curves, is_max = self._rows.shape, len(self.shares), self.loss == "maximum"
         rows = kron(np.eye(curves), self._rows * self.weights[:, None])
@@ -162,23 +163,24 @@ class CurveProblem:
         share = 2 * np.sqrt(size / count)
         if share > 1 / 8:
             return self._in_cvxpy(shapes, rows, y, aims)
-        sample, factor = (
-            np.tile(np.random.default_rng(0).random(count) < share, curves),
-            1 if is_max else share,
-        )
+        cells, step = rows.indices[rows.indptr[:-1]], round(1 / share)
+        sample, factor = np.argsort(np.argsort(cells)) % step == 0, 1 if is_max else 1 / step
         found = self._in_cvxpy(shapes, rows[sample] / factor, y[sample] / factor, aims[sample])
-        alone, sides, cells = np.zeros(len(y), bool), np.zeros(len(y)), rows.indices[rows.indptr[:-1]]
-        for kept in [*share * 4.0 ** np.arange(-np.log2(share) / 2), 1]:
-            if found is None:
-                break
+        alone, sides = sample & is_max, None
+        while found:
             residuals = y - rows @ found[1]
-            ranks = -np.abs(residuals) if is_max else np.abs(residuals)
-            wrong = ranks < ranks[alone].min(initial=0) if is_max else sides * residuals < -_ROUNDING
-            if alone.any() and not np.any(wrong & ~alone):
+            sizes, before, sides = np.abs(residuals), sides, np.where(residuals > 0, 1, -1)
+            room = sizes[alone].max() - sizes if is_max else residuals * (sides if before is None else before)
+            room[alone] = np.inf
+            if (is_max or before is not None) and room.min() > -_ROUNDING:
                 break
-            ranks, sides = ranks.reshape(curves, -1), np.where(residuals > 0, 1, -1)
-            alone |= (ranks <= np.quantile(ranks, kept, axis=1, keepdims=True)).ravel()
-            keys = np.where(alone, rows.shape[1] + np.arange(len(y)), cells) + sides / 4
+            alone |= worst(-room, int(share * len(y))) | (room < 0) & (not is_max)
+            shells = (
+                0
+                if is_max
+                else sides * np.floor(1 + 2 * np.log2(1 + sizes / np.quantile(sizes, share / 2).clip(1e-6)))
+            )
+            keys = np.where(alone, -1 - np.arange(len(y)), cells + 1j * shells)
             _, first, group = np.unique(keys, return_index=True, return_inverse=True)
             sums = sparse.csr_array((np.where(is_max, alone, 1.0), (group, np.arange(len(y)))))
             found = self._in_cvxpy(shapes, sums @ rows, sums @ y, aims[first])
