@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-BASE = ["errors", "inputs", "numerics"]
+BASE = ["errors", "inputs", "progress", "numerics"]
 LAYERS = [
     *BASE,
     "constraints",

@@ -24,7 +24,7 @@ from episplines.observations.rows import Rows, index_of, read_values
 from episplines.observations.sample import Sample
 from episplines.observations.scoring import row_scores
 from episplines.observations.weights import Weighting, as_effective_counts
-from episplines.solvers.progress import shown
+from episplines.progress import shown
 
 _DESCRIPTION = ("resolution", "truncation", "noise")
 _ANY_WIDTH = 10**6

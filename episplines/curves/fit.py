@@ -16,7 +16,7 @@ from episplines.curves.results import Curve, FittedSurface
 from episplines.errors import InfeasibleError, InputError
 from episplines.estimation.options import Options
 from episplines.inputs import Array, aligned, as_finite, read_index, read_labels, read_points, read_weights
-from episplines.solvers.progress import waiting
+from episplines.progress import waiting
 from episplines.splines.conditions.shapes import read_shapes, shapes_of
 from episplines.splines.domains import Domain
 

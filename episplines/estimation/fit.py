@@ -13,8 +13,8 @@ from episplines.estimation.solving import solve
 from episplines.observations.intervals import Intervals
 from episplines.observations.reading import read_observations
 from episplines.observations.weights import Weighting
+from episplines.progress import waiting
 from episplines.solvers.backends import choose_backend
-from episplines.solvers.progress import waiting
 from episplines.splines.mesh import Mesh
 
 Constraints = Constraint | Sequence["Constraints"]

@@ -20,8 +20,8 @@ from episplines.estimation.related.orders import ORDERS, Order
 from episplines.estimation.related.solving import solve_related
 from episplines.estimation.related.space import RelatedSpace
 from episplines.estimation.solving import conclude
+from episplines.progress import waiting
 from episplines.solvers.backends import choose_backend
-from episplines.solvers.progress import waiting
 
 
 class Alone(NamedTuple):

@@ -21,7 +21,7 @@ from episplines.groups.ordered import fit_alone, fit_in_order, read_order
 from episplines.groups.reading import read_groups
 from episplines.inputs import Array, aligned, as_count, read_weights
 from episplines.observations.rows import index_of
-from episplines.solvers.progress import showing
+from episplines.progress import showing
 
 MAX_RESAMPLES = 100_000
 _LEAST_SUCCESSES = 0.9

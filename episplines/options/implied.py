@@ -27,8 +27,8 @@ from episplines.options.quotes import Quotes
 from episplines.options.result import ImpliedDensity
 from episplines.options.surface import ImpliedSurface
 from episplines.pilots.line.guide import Guide
+from episplines.progress import waiting
 from episplines.solvers.backends import Backend, choose_backend
-from episplines.solvers.progress import waiting
 
 _ARGUMENTS = (
     "strikes",

@@ -12,10 +12,10 @@ import numpy as np
 
 from episplines.inputs import Array
 from episplines.numerics.matrices import DENSE_SIZE, SparseForm
+from episplines.progress import shown
 from episplines.solvers.backends import Backend, DefaultBackend
 from episplines.solvers.local import MOST_DENSE_ROWS, LocalModel, Trial
 from episplines.solvers.problem import Outcome, Point, Program, Region, Solution
-from episplines.solvers.progress import shown
 from episplines.solvers.table import Table
 
 _MAX_STEPS = 100

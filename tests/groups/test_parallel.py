@@ -100,7 +100,7 @@ def test_relative_weights_are_resampled_by_rows_and_aligned_by_label():
 
 
 def test_a_slow_solve_shows_a_bar_unless_told_not_to(monkeypatch, capsys):
-    monkeypatch.setattr("episplines.solvers.progress._PATIENCE", -1)
+    monkeypatch.setattr("episplines.progress._PATIENCE", -1)
     for progress in (False, True):
         es.fit_many(TABLE.groupby("site")["hours"], es.Support(0), ordered="hazard", progress=progress)
         printed = capsys.readouterr().err

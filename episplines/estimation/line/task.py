@@ -35,8 +35,8 @@ from episplines.observations.sample import Sample
 from episplines.pilots.line.estimate import Pilot, estimate_pilot
 from episplines.pilots.line.guide import Guide, rough_guide
 from episplines.pilots.references.reference import reference_guide
+from episplines.progress import waiting
 from episplines.solvers.backends import Backend, DefaultBackend
-from episplines.solvers.progress import waiting
 from episplines.splines.extremes import LIMITS
 from episplines.splines.links import Link
 from episplines.splines.plane import FIRST_VERSION
