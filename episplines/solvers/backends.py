@@ -46,10 +46,10 @@ class DefaultBackend:
         many_rows = sparse.issparse(step.matrix) and len(step.lower) > DENSE_SIZE
         if step.cones or many_rows or isinstance(step.hessian, SparseForm):
             return screened(step, solve_by_interior)
-        return solve_as_projection(step, project_with_daqp)
+        return solve_as_projection(step, lambda problem: project_with_daqp(problem, step.may_fail))
 
 
-def project_with_daqp(problem: Projection) -> Move | None:
+def project_with_daqp(problem: Projection, may_fail: bool = False) -> Move | None:
     """Solve a projection that has no cones."""
     if not len(problem.matrix):
         return Move(problem.target, np.empty(0))
@@ -79,6 +79,8 @@ def project_with_daqp(problem: Projection) -> Move | None:
             outcome > 0 and np.max([lower - matrix @ z, matrix @ z - upper]) < 1e-7
         ):
             return Move(np.asarray(z), np.asarray(info["lam"]))
+    if may_fail:
+        return None
     # An active-set method can also cycle.
     return solve_by_interior(Step(identity, -problem.target, *problem[1:4], None, problem.target, identity))
 

@@ -49,6 +49,7 @@ class LocalModel:
     ) -> None:
         self.table, self.x, self.values = table, point.x, table.values(point)
         self.guess, self.cone_guess = multipliers, cone_multipliers
+        self.may_damp = damping < 1e-2 and multipliers[table.linear :].any()
         gradient, jacobian = point.derivatives()
         self.gradient = gradient @ table.directions
         self.matrix = table.reduce(stack([table.matrix, jacobian]))
@@ -105,7 +106,7 @@ class LocalModel:
             step = replace(
                 step, cones=table.cones.for_step(self.x, step.directions, rounding, self.cone_guess)
             )
-        move = backend.solve(step)
+        move = backend.solve(replace(step, may_fail=True) if self.may_damp or np.ndim(shift) else step)
         if move is None:
             return None
         y = move.change[: len(self.gradient)]

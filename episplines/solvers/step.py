@@ -33,6 +33,7 @@ class Step:
 
     The hessian is positive definite. The spline's coefficients become origin + directions @ y.
     `guess` holds the multipliers of a similar step. One that the next will correct `may_be_rough`.
+    One that the driver can do without, or can damp and pose again, `may_fail`.
     """
 
     hessian: Square
@@ -45,6 +46,7 @@ class Step:
     directions: Array
     guess: Array | None = None
     may_be_rough: bool = False
+    may_fail: bool = False
 
     def excess(self, change: Array) -> Array:
         """How far each row lies outside its limits after `change`; negative where there is room."""
