@@ -16,7 +16,7 @@ from episplines.constraints.kinds import Rank, Share
 from episplines.errors import InputError
 from episplines.estimation import soft_shares, terms
 from episplines.estimation.prices import Prices
-from episplines.estimation.terms import Field, Local, Term
+from episplines.estimation.terms import Balance, Field, Local, Term
 from episplines.inputs import Array
 from episplines.solvers.problem import Rows
 
@@ -46,7 +46,7 @@ class Integrals:
         rows = [] if is_log else [Rows(grid.design.pull(grid.weights)[None], 1.0, 1.0)]
         smooth: list[Term] = [terms.Mass()] if is_log else []
         shares, units = start.mass / start.total, dict[records.Fact, float]()
-        balances: list[tuple[records.Fact, Array, float, float]] = []
+        balances: list[Balance] = []
         prices = Prices.among(facts.statistics, grid) if is_log and facts.dimension == 1 else []
         priced = {fact for term in prices for fact in term.facts}
         for bound in (bound for bound in facts.statistics if bound not in priced):
@@ -64,17 +64,14 @@ class Integrals:
                 quantile = soft_shares.Quantile(bound, bound.kind, panels)
                 smooth.append(replace(quantile, scale=quantile.error(start)))
             elif isinstance(bound.kind, Rank | Share) and not {0.0, 1.0} & set(limits):
-                for _, excess, lower, upper in _balances(bound, influence):
-                    limit = bound.lower if lower == 0 else bound.upper
-                    error = np.sqrt(limit * (1 - limit))  # so the log odds count in standard errors
-                    smooth.append(terms.Balances([bound], [excess], [lower], [upper], error))
+                for row in _balances(bound, influence):  # the log odds count in standard errors
+                    smooth.append(terms.Balances([row], np.sqrt(row.limit * (1 - row.limit))))
             else:
                 logged = bound.positive and hard
                 quantity = partial(terms.statistic, bound)
                 smooth.append(terms.Rescaled(bound, quantity, limits, 0.0 if logged else scale, logged))
         if balances:
-            owners, excesses, floors, ceilings = zip(*balances, strict=True)
-            smooth.append(terms.Balances(owners, excesses, floors, ceilings))
+            smooth.append(terms.Balances(balances))
         return cls(tuple(rows), (*smooth, *prices, *_ceilings(facts, elsewhere)), units)
 
 
@@ -123,10 +120,10 @@ def _typical_miss(bound: records.StatisticBound, value: float, influence: Array,
     return max(spread, gap / 1e3 if bound.weight else gap * (gap > 1e3 * spread)) or 1.0
 
 
-def _balances(bound: records.StatisticBound, values: Array) -> list[tuple[Any, Array, float, float]]:
+def _balances(bound: records.StatisticBound, values: Array) -> list[Balance]:
     """A balance for each limit, but none for one that every density on the grid meets."""
     least, most = values.min(), values.max()
     if bound.lower == bound.upper:
-        return [] if least == most == bound.lower else [(bound, values - bound.lower, 0.0, 0.0)]
-    floor = [(bound, values - bound.lower, 0.0, np.inf)] if bound.lower > least else []
-    return floor + ([(bound, values - bound.upper, -np.inf, 0.0)] if bound.upper < most else [])
+        return [] if least == most == bound.lower else [Balance(bound, values, bound.lower, 0.0, 0.0)]
+    floor = [Balance(bound, values, bound.lower, 0.0, np.inf)] if bound.lower > least else []
+    return floor + ([Balance(bound, values, bound.upper, -np.inf, 0.0)] if bound.upper < most else [])

@@ -4,7 +4,7 @@ Hard ones are posed on a log scale, where they stay nearly linear however far th
 Values and gradients can be had for many splines at once, along a leading axis; curvature for only one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, cast
@@ -19,6 +19,7 @@ from episplines.splines.grid import Grid
 from episplines.splines.links import Link
 
 _TINY = 1e-300
+_BLOCK, _KEPT_BLOCKS = 1 << 18, 32
 
 
 class Field:
@@ -107,41 +108,64 @@ class Mass:
         return 1.0
 
 
+class Balance(NamedTuple):
+    """A function's `values` on the grid. E(values - limit) is not negative, not positive, or zero."""
+
+    fact: Any
+    values: Array
+    limit: float
+    lower: float
+    upper: float
+
+
 class Balances:
     """Limits t on expectations of f, each as log E max(f - t, 0) against log E max(t - f, 0).
 
-    For a probability that is its log odds. `excess` holds f - t on the grid, a row for each limit. The values
-    are times `factor`.
+    For a probability that is its log odds. The values are times `factor`.
     """
 
-    def __init__(
-        self, facts: Sequence[Any], excess: Sequence[Array], lower: Any, upper: Any, factor: float = 1
-    ) -> None:
-        self.facts, self.lower, self.upper, self._factor = facts, np.array(lower), np.array(upper), factor
-        self._parts, self._signs = np.array([*excess, *excess]), np.repeat([1.0, -1.0], len(facts))
-        self._parts *= self._signs[:, None]
-        np.maximum(self._parts, 0, out=self._parts)
+    def __init__(self, rows: Sequence[Balance], factor: float = 1) -> None:
+        self.facts, self._rows, self._factor = [row.fact for row in rows], rows, factor
+        self.lower, self.upper = np.array([(row.lower, row.upper) for row in rows]).T
+        self._block = max(_BLOCK // len(rows[0].values), 1)
+        self._kept = list(self._made()) if len(rows) <= _KEPT_BLOCKS * self._block else None
+
+    def _made(self) -> Iterator[Array]:
+        """Each row's part above its limit and then below it, a few rows at a time: 2-D grids are large."""
+        for start in range(0, len(self._rows), self._block):
+            rows = self._rows[start : start + self._block]
+            parts = np.empty((len(rows), 2, len(rows[0].values)))
+            for row, (above, below) in zip(rows, parts, strict=True):
+                np.negative(np.subtract(row.values, row.limit, out=above), out=below)
+            yield np.maximum(parts, 0, out=parts).reshape(2 * len(rows), -1)
+
+    def _means(self, field: Field) -> Array:
+        return np.concatenate([field.mass @ parts.T for parts in self._kept or self._made()], axis=-1) + _TINY
 
     def at(self, field: Field) -> Local:
-        means, count = field.mass @ self._parts.T + _TINY, len(self.facts)
+        means, pull = self._means(field), field.grid.design.pull
 
         def expand() -> tuple[Array, Curvature]:
-            gradients = field.grid.design.pull(self._parts * field.rate[..., None, :]) / means[..., None]
+            pulled = [pull(parts * field.rate[..., None, :]) for parts in self._kept or self._made()]
+            gradients = np.concatenate(pulled, axis=-2) / means[..., None]
 
             def curvature(multipliers: Array, hessian: Hessian) -> None:
-                signed = np.tile(multipliers, 2) * self._signs * self._factor
-                hessian.on_points += signed @ (self._parts * field.bend / means[:, None])
+                signed = np.outer(multipliers, [self._factor, -self._factor]).ravel()
+                for block, parts in enumerate(self._kept or self._made()):
+                    hessian.on_points += (
+                        (signed / means)[2 * self._block * block :][: len(parts)] @ parts * field.bend
+                    )
                 hessian.matrix -= outer(gradients, signed)
 
-            return self._factor * (gradients[..., :count, :] - gradients[..., count:, :]), curvature
+            return self._factor * (gradients[..., ::2, :] - gradients[..., 1::2, :]), curvature
 
         logs = self._factor * np.log(means)
-        return Local(logs[..., :count] - logs[..., count:], expand)
+        return Local(logs[..., ::2] - logs[..., 1::2], expand)
 
     def units(self, field: Field) -> Array:
         if self._factor != 1:  # a soft probability's multiplier is for its log odds
             return np.full(len(self.facts), 1 / self._factor)
-        return 1 / (self._parts[: len(self.facts)] @ field.mass + _TINY)
+        return 1 / self._means(field)[::2]
 
 
 @dataclass
