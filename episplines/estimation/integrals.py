@@ -64,8 +64,8 @@ class Integrals:
                 quantile = soft_shares.Quantile(bound, bound.kind, panels)
                 smooth.append(replace(quantile, scale=quantile.error(start)))
             elif isinstance(bound.kind, Rank | Share) and not {0.0, 1.0} & set(limits):
-                for row in _balances(bound, influence):  # the log odds count in standard errors
-                    smooth.append(terms.Balances([row], np.sqrt(row.limit * (1 - row.limit))))
+                for side in _balances(bound, influence):  # the log odds count in standard errors
+                    smooth.append(terms.Balances([side], np.sqrt(side.limit * (1 - side.limit))))
             else:
                 logged = bound.positive and hard
                 quantity = partial(terms.statistic, bound)

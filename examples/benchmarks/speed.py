@@ -1,6 +1,6 @@
 """CPU time of 1-D fits and of their methods, as ratios to peers in the same run.
 
-    python examples/benchmarks/speed.py [methods given_mesh bands many_groups default_fits]
+    python examples/benchmarks/speed.py [methods given_mesh many_groups default_fits]
 
 It runs the peers that are installed: the gibbus package, and R with logspline and logcondens.
 """
@@ -87,13 +87,6 @@ def many_groups(rng: np.random.Generator) -> None:
         show("each of 1000 groups of 30", ours, "logspline", r_seconds("logspline", groups))
 
 
-def bands(rng: np.random.Generator) -> None:
-    samples, facts = rng.gamma(3, size=(10, 100)), [es.Support(0), es.LogConcave()]
-    alone = seconds(lambda x: es.fit(x, facts), samples)
-    both = seconds(lambda x: es.fit(x, facts).bands(np.linspace(0, 10, 100)), samples)
-    show("bands, n = 100", both - alone, "one fit", alone)
-
-
 def with_exponential_cones(x: np.ndarray) -> None:
     """The model of `given_mesh`, written directly in CVXPY."""
     s = es.EpiSpline(es.Mesh.uniform(0, 12, 40), order=2)
@@ -127,6 +120,6 @@ def methods(rng: np.random.Generator) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for benchmark in (methods, given_mesh, bands, many_groups, default_fits):
+    for benchmark in (methods, given_mesh, many_groups, default_fits):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             benchmark(np.random.default_rng(0))
