@@ -14,6 +14,7 @@ from episplines.errors import InputError, SolverError
 from episplines.observations.cloud import Cloud as Sample
 from episplines.observations.reading import Observed, read_observations
 from episplines.observations.weights import Weighting
+from episplines.progress import showing, waiting
 from flowmaps.columns.kinds import apparent_facts, cells_of, leaves_kinds_open
 from flowmaps.columns.laws import column_maps
 from flowmaps.integration.integrate import pilot_nodes
@@ -21,7 +22,6 @@ from flowmaps.likelihood.opening import openings
 from flowmaps.likelihood.scaling import whitening
 from flowmaps.maps.flow import Flow
 from flowmaps.problem import Method, Problem
-from flowmaps.progress import job
 from flowmaps.radial.method import RadialMethod
 from flowmaps.region import Region
 from flowmaps.results.multivariate import FlowSection, MultivariateFlow
@@ -59,7 +59,7 @@ def fit(
         resolution: The width to which values were rounded, or one for each column (0 for exact). Without
             it, plain rounding, point masses and the discrete columns of a mixed table are detected.
         random_state: A seed or a NumPy generator. None is the seed 0, so a fit always repeats.
-        progress: Whether a long fit shows a bar on a terminal.
+        progress: Whether a long fit shows a running clock in a terminal or a notebook.
     """
     solver = method if isinstance(method, RadialMethod) else _METHODS.get(str(method))
     if solver is None:
@@ -75,7 +75,7 @@ def fit(
     check_couplings(facts)
     region = Region.of(facts, cells_of(facts, sample.points))
     facts = on_lattices(facts, region)
-    with job(progress):
+    with showing(None if progress else False), waiting("fitting a flow"):
         laws = column_maps(sample, facts, region, _fit_line)
         problem = Problem(prepare(sample, observed.steps, facts, region, laws, rng), facts, region, laws, rng)
         outcome = solver.solve(problem, _support(problem))
@@ -94,7 +94,7 @@ def load(path: PathLike) -> UnivariateFlow | MultivariateFlow | FlowSection:
 
 
 def _fit_line(*given: Any, **named: Any) -> UnivariateFlow:
-    return cast(UnivariateFlow, fit(*given, **named))
+    return cast(UnivariateFlow, fit(*given, **named, progress=False))
 
 
 def _read(data: Any, constraints: Any, described: dict[str, Any], may_guess: bool) -> Observed:

@@ -89,9 +89,7 @@ class Targets(Integrands):
 
     @cached_property
     def tolerances(self) -> Array:
-        loose = np.isfinite(self.weights) | np.array(
-            [stated in self.weak for stated in self.statistics], bool
-        )
+        loose = np.isfinite(self.weights) | np.array([own in self.weak for own in self.statistics], bool)
         return np.maximum(tolerance(self.region), loose * _LOOSE_TOLERANCE)
 
     def excess(self, values: Array) -> Array:
@@ -115,7 +113,7 @@ class Targets(Integrands):
         if np.any(~finite & (self.lower < self.upper)):
             with np.errstate(all="ignore"):
                 reading = pilot_nodes(flow, self, np.random.default_rng(0)).reading
-                is_slack = -self.excess(reading.values) > np.abs(reading.centred) @ reading.probabilities
+                is_slack = -self.excess(reading.values) > reading.mean_deviations
             finite |= is_slack & converges(flow, self, 1)
         return finite
 

@@ -109,7 +109,10 @@ def _steps(knots: Array) -> list[BSpline]:
 
 
 def _below(step: BSpline, axis: int, points: Array) -> Array:
-    return 1 - step(np.clip(points[:, axis], step.t[0], step.t[-1]))
+    x = np.ascontiguousarray(points[:, axis])
+    below, rising = 1.0 * (x <= step.t[0]), np.flatnonzero(~((x <= step.t[0]) | (x >= step.t[-1])))
+    below[rising] = 1 - step(x[rising])
+    return below
 
 
 def _equal(

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 
 import daqp
 import numpy as np
+from scipy import linalg
 
 from episplines.inputs import Array
 from flowmaps.constraining.stack import Linearisation, Stack
 from flowmaps.integration.gauge import Estimate, Nodes
+from flowmaps.integration.points import in_units
 from flowmaps.maps.base import Map
 from flowmaps.targets import Targets
 
@@ -53,19 +55,21 @@ class Descent:
 
     def run(self, estimate: Estimate, goal: Array, may_stretch: bool) -> tuple[Nodes, Array, bool]:
         """Step towards residuals within `goal`. Gives the nodes, the values, and whether to believe them."""
-        nodes, travelled = estimate.nodes, 0.0
+        nodes, travelled, last = estimate.nodes, 0.0, np.inf
         offset = estimate.values - nodes.reading.values  # the error of these nodes, which short steps keep
         while True:
             values = nodes.reading.values + offset
             residuals = self.residuals(values, self.tilt)
             if travelled > _LONGEST_TRIP:
                 return nodes, values, False
-            if np.all(np.abs(residuals) <= goal):
+            # Similar statistics have unlike errors, which no smooth layer can follow, and none should.
+            miss = np.max(in_units(np.abs(residuals), np.maximum(goal, 3 * estimate.errors)), initial=0)
+            if np.all(np.abs(residuals) <= goal) or last / 2 < miss <= 1:
                 return nodes, values, nodes.reading.dimension <= 2 or travelled < _SHORT_TRIP
             if self._steps >= _MOST_STEPS or self._slow_steps >= _PATIENCE:
                 raise Stalled
             nodes, length = self._step(nodes, offset, residuals, may_stretch)
-            travelled += length
+            travelled, last = travelled + length, miss if length else last
 
     def _step(self, nodes: Nodes, offset: Array, residuals: Array, may_stretch: bool) -> tuple[Nodes, float]:
         values = nodes.reading.values + offset
@@ -148,6 +152,8 @@ def _pulls(kernel: Array, lower: Array, upper: Array) -> Array:
     bounds = (np.clip(limit / size, -1e30, 1e30) for limit in (upper, lower))
     sense = np.where(lower == upper, 5, 0).astype(np.intc)
     root = np.linalg.cholesky(kernel / size)
+    if sense.all():  # an active set would take up the equalities one by one
+        return linalg.cho_solve((root, True), lower / size, check_finite=False)
     _, _, status, info = daqp.solve(
         np.eye(len(root)), np.zeros(len(root)), root, *bounds, sense, primal_tol=1e-13
     )

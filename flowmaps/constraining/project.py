@@ -4,25 +4,26 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from episplines.constraints.facts import names
 from episplines.errors import SolverError
 from episplines.inputs import Array
 from flowmaps.constraining.descent import Descent, Stalled
 from flowmaps.integration.gauge import Estimate, Gauge, Nodes
-from flowmaps.integration.integrate import MOST_POINTS, converges, integrate, pilot_nodes
+from flowmaps.integration.integrate import converges, integrate, most_points, pilot_nodes
 from flowmaps.integration.points import Scrambles, widened_normals
 from flowmaps.integration.sobol import largest_part, sobol_nodes, tail_width
 from flowmaps.maps.affine import Affine
 from flowmaps.maps.base import Map, normal_logpdf
 from flowmaps.maps.flow import Cloud, Flow
-from flowmaps.progress import tick
 from flowmaps.targets import Targets
 
 _ROUGH = 2e-3  # the precision, relative to each statistic's scale, while the density is still travelling
 _MOST_AUDITS = 6
 _WORKING_POINTS = 1 << 13, 1 << 15  # for a few statistics, and for more
-_MARGIN = 5  # standard errors that fit inside a tolerance; one fewer where each costs more Sobol points
+_SURE = 2.5  # standard errors by which a value must lie inside its tolerance
+_SOBOL_MARGIN = 4  # standard errors that fit inside a tolerance
 
 
 def project(
@@ -43,13 +44,12 @@ def project(
     give = size / targets.weights * pilot.reading.deviations**2  # so that a weight counts as observations
     descent = Descent(targets, give, np.pad(tilt, (0, len(give) - len(tilt))))
     values, precise = nodes.reading.values, None
+    # Cubature steps on one measurement and is judged on the next. All the gaps should pass 12 times in 13.
+    margin = _SOBOL_MARGIN if is_sampled else _SURE - np.sqrt(2) * special.ndtri(0.04 / max(len(give), 1))
     while True:
-        tick("meeting the constraints")
         scales, roughness = nodes.reading.scales, _ROUGH * (1 + is_sampled)
         rough = roughness * (scales + np.abs(targets.misses(values)))
-        wanted = np.maximum(targets.allowances(values, scales), -targets.excess(values)) / (
-            _MARGIN - is_sampled
-        )
+        wanted = np.maximum(targets.allowances(values, scales), -targets.excess(values)) / margin
         carried = precise and _carried_over(*precise, start, descent, wanted, rng)
         if carried and np.all(carried.errors <= 1.25 * wanted):
             estimate, arrived = replace(carried, nodes=pilot), True
@@ -63,10 +63,11 @@ def project(
         allowed = targets.allowances(estimate.values, estimate.nodes.reading.scales)
         near = np.max([allowed, roughness * estimate.nodes.reading.scales, 3 * estimate.errors], axis=0)
         goal = allowed / (10 if is_sampled else 20) if arrived else near  # noise is not worth a step
+        is_spent = arrived and 4 * estimate.count > most_points(targets)  # no room to split every cell
+        if is_spent and np.any(_SURE * estimate.errors > margin * wanted):
+            raise SolverError(_unmeasured(targets, estimate, int(np.argmax(estimate.errors / wanted))))
         try:
-            if audits > _MOST_AUDITS or (
-                estimate.count >= MOST_POINTS and np.any(estimate.errors > 2 * wanted)
-            ):
+            if audits > _MOST_AUDITS:
                 raise Stalled
             nodes, values, arrived = descent.run(estimate, goal, _may_stretch(flow, targets))
         except Stalled:
@@ -129,22 +130,26 @@ def _doubts(descent: Descent, estimate: Estimate) -> Array:
     targets, reading = descent.targets, estimate.nodes.reading
     residuals = np.abs(descent.residuals(estimate.values, descent.tilt))
     excess = targets.excess(estimate.values)
-    hard = np.maximum(excess + 2.5 * estimate.errors, np.minimum(excess, 0) + 3 * estimate.errors)
+    hard = np.maximum(excess + _SURE * estimate.errors, np.minimum(excess, 0) + 3 * estimate.errors)
     # What is pulled must also rest near its limit, or it has been pulled further than it need be.
     worst = np.maximum(np.where(np.isinf(targets.weights), hard, 0), residuals / 3)
     with np.errstate(over="ignore"):  # a statistic that cannot vary is allowed next to nothing
         return worst / targets.allowances(estimate.values, reading.scales)
 
 
+def _unmeasured(targets: Targets, estimate: Estimate, row: int) -> str:
+    return (
+        f"{names([targets.statistics[row].source])} could not be measured to its tolerance: {estimate.count} "
+        f"points left an error of {estimate.errors[row]:.2g}, and the limit is {most_points(targets)} points "
+        f"for {len(estimate.errors)} expectations. State fewer, or make them .soft()"
+    )
+
+
 def _complaint(targets: Targets, estimate: Estimate, doubts: Array) -> str:
     worst = int(np.argmax(np.nan_to_num(doubts, nan=np.inf)))
-    miss, error = abs(targets.misses(estimate.values)[worst]), estimate.errors[worst]
-    culprit = names([targets.statistics[worst].source])
-    if miss < 4 * error:
-        return (
-            f"{culprit} could not be measured to its tolerance: "
-            f"{estimate.count} points left an error of {error:.2g}. Make it .soft()"
-        )
+    miss, culprit = abs(targets.misses(estimate.values)[worst]), names([targets.statistics[worst].source])
+    if miss < 4 * estimate.errors[worst]:
+        return _unmeasured(targets, estimate, worst)
     return (
         f"the flow could not be brought to meet {culprit}, which was last missed by {miss:.3g}; the "
         "constraints may lie too far from the data, or leave almost no room. Make it .soft(), or use "

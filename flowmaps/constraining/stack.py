@@ -8,8 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from episplines.inputs import Array
-from flowmaps.integration.gauge import Nodes
-from flowmaps.integration.sobol import sensitivities
+from flowmaps.integration.gauge import Nodes, moments
 from flowmaps.maps.affine import Affine
 from flowmaps.maps.base import Map
 from flowmaps.maps.spline import REACH, SplineLayer, normal_grams, score_matrix, spacing
@@ -17,7 +16,6 @@ from flowmaps.maps.spline import REACH, SplineLayer, normal_grams, score_matrix,
 _LEAST_SLOPE, _MOST_STRAIN, _BULK = 0.25, 0.5, 4.0
 _SUPPLE, _STIFF = 1e-3, 2e-2  # Sobol points cannot guide as fine a layer as cubature can
 _ALIGNED = 0.97  # the cosine above which two directions count as one
-_CHUNK = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,20 +24,16 @@ class _SplineMove:
     across: Array
     shape: tuple[int, int]
 
-    def respond(self, y: Array, weights: Array) -> tuple[Array, Array]:
-        """The statistics' slopes in the coefficients, and the smallest change that follows each slope."""
-        slopes = np.zeros((self.shape[0] * self.shape[1], len(weights)))
-        for part in (slice(start, start + _CHUNK) for start in range(0, len(y), _CHUNK)):
-            slopes += (
-                score_matrix(y[part] @ self.along, y[part] @ self.across, self.shape) @ weights[:, part].T
-            )
-        stiffness = _SUPPLE if y.shape[1] <= 2 else _STIFF
-        along, across = (
-            _compliance(self.shape[0], True, stiffness),
-            _compliance(self.shape[1], False, stiffness),
-        )
-        changes = along @ slopes.T.reshape(-1, *self.shape) @ across
-        return slopes.T, changes.reshape(len(weights), -1)
+    def slopes(self, y: Array, weights: Array) -> Array:
+        """The statistics' slopes in the coefficients, (q, k), from their weighted influences (q, m)."""
+        return (score_matrix(y @ self.along, y @ self.across, self.shape) @ weights.T).T
+
+    def changes(self, slopes: Array) -> Array:
+        """The smallest change of the coefficients that follows each slope."""
+        stiffness = _SUPPLE if len(self.along) <= 2 else _STIFF
+        along = _compliance(self.shape[0], True, stiffness)
+        across = _compliance(self.shape[1], False, stiffness)
+        return (along @ np.ascontiguousarray(slopes).reshape(-1, *self.shape) @ across).reshape(slopes.shape)
 
     def strain(self, change: Array) -> float:
         """The most by which the layer's slope differs from one, away from the far tails and corners."""
@@ -56,10 +50,11 @@ class _SplineMove:
 class _LinearMove:
     dimension: int
 
-    def respond(self, y: Array, weights: Array) -> tuple[Array, Array]:
-        slopes = -np.array([(y.T * row) @ np.column_stack([y, np.ones(len(y))]) for row in weights])
-        changes = slopes * np.append(np.full(self.dimension, 0.5), 1)
-        return slopes.reshape(len(weights), -1), changes.reshape(len(weights), -1)
+    def slopes(self, y: Array, weights: Array) -> Array:
+        return -moments(y, weights).reshape(len(weights), -1)
+
+    def changes(self, slopes: Array) -> Array:
+        return slopes * np.tile(np.append(np.full(self.dimension, 0.5), 1), self.dimension)
 
     def strain(self, change: Array) -> float:
         return 0.0
@@ -94,7 +89,7 @@ class Stack:
     @classmethod
     def identity(cls, nodes: Nodes, urgency: Array) -> "Stack":
         """Moves in the directions on which the statistics depend, the most urgent first."""
-        moves = _moves(sensitivities(nodes.cloud.y, nodes.reading), urgency)
+        moves = _moves(nodes.sensitivities, urgency)
         return cls(moves, [0.0] * len(moves))
 
     @classmethod
@@ -121,11 +116,14 @@ class Linearisation:
     """
 
     def __init__(self, stack: Stack, nodes: Nodes, units: Array) -> None:
-        # Sparse products want each point's weights side by side.
-        weights = np.asfortranarray(nodes.reading.centred * nodes.reading.probabilities / units[:, None])
-        responses = [move.respond(nodes.cloud.y, weights) for move in stack.moves]
-        self.stack, self._changes = stack, [changes for _, changes in responses]
-        self.kernel = sum(slopes @ changes.T for slopes, changes in responses)
+        slopes: list[Any] = [0.0] * len(stack.moves)
+        for part, centred, shares in nodes.reading.blocks():
+            weights = np.multiply(centred, shares, order="F")  # as sparse products want them
+            for at, move in enumerate(stack.moves):
+                slopes[at] += move.slopes(nodes.cloud.y[part], weights)
+        slopes = [own / units[:, None] for own in slopes]
+        self.stack, self._changes = stack, [m.changes(s) for m, s in zip(stack.moves, slopes, strict=True)]
+        self.kernel = sum(own @ changes.T for own, changes in zip(slopes, self._changes, strict=True))
 
     def pulled(self, tilt: Array) -> Stack:
         pairs = zip(self.stack.coefficients, self._changes, strict=True)

@@ -17,7 +17,6 @@ from flowmaps.maps.flow import Flow
 RADIUS = 10.0
 _FIRST_SIDE = {1: 1 / 32, 2: 1.0}
 _MOST_ROUNDS = 60
-_MOST_ENTRIES = 1 << 25
 # Both rules use a cell's corners, so that no straight jump can cross it unseen.
 _BOOLE, _SIMPSON = np.array([7, 32, 12, 32, 7]) / 90, np.array([1, 0, 4, 0, 1]) / 6
 
@@ -31,7 +30,6 @@ def integrate_adaptively(
     stencil = np.array(list(product(np.linspace(0, 1, 5), repeat=dimension)))
     children = np.array(list(product((0, 0.5), repeat=dimension)))
     turn = np.linalg.qr(rng.standard_normal((dimension, dimension)))[0]
-    budget = min(budget, _MOST_ENTRIES // (len(wanted) + dimension * len(integrands.region.flips)))
 
     def examine(corners: Array, sides: Array) -> list[Array]:
         y = (corners[:, None] + sides[:, None, None] * stencil) @ turn
@@ -63,7 +61,7 @@ def _integrands(integrands: Integrands, pilot: Nodes, x: Array) -> Array:
     """Each statistic's centred influence at x, and then the indicator of missing the holes."""
     gauge = Gauge(integrands, np.concatenate([x, pilot.gauge.x]))
     reading = gauge.read(np.concatenate([np.zeros(len(x)), pilot.masses]))
-    return np.vstack([reading.centred[:, : len(x)], np.ones(len(x))]) * gauge.kept[: len(x)]
+    return np.vstack([reading.centred(slice(len(x))), np.ones(len(x))]) * gauge.kept[: len(x)]
 
 
 def _worst(squares: Array, wanted: Array) -> Array:

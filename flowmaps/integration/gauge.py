@@ -1,6 +1,6 @@
 """Statistics measured on integration points whose probabilities change as maps are added."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +12,8 @@ from episplines.inputs import Array
 from flowmaps.maps.base import normal_logpdf
 from flowmaps.maps.flow import Cloud, Flow
 from flowmaps.region import Region
+
+_BLOCK_POINTS, _BLOCK_ENTRIES = 1 << 12, 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,18 +54,27 @@ class Reading:
     def means(self) -> Array:
         return self.influence @ self.probabilities
 
-    @cached_property
-    def centred(self) -> Array:
-        return self.influence - self.means[:, None]
+    def centred(self, part: slice = slice(None)) -> Array:
+        return self.influence[:, part] - self.means[:, None]
+
+    def blocks(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Some points, their centred influences and their probabilities: a whole table is slow to copy."""
+        size = max(_BLOCK_POINTS, _BLOCK_ENTRIES // (len(self.values) + 1))
+        for part in (slice(start, start + size) for start in range(0, len(self.probabilities), size)):
+            yield part, self.centred(part), self.probabilities[part]
 
     @cached_property
     def deviations(self) -> Array:
-        return np.sqrt(np.einsum("im,im,m->i", self.centred, self.centred, self.probabilities))
+        return np.sqrt(sum(np.einsum("im,im,m->i", own, own, shares) for _, own, shares in self.blocks()))
 
     @cached_property
+    def mean_deviations(self) -> Array:
+        return np.sum([np.abs(own, out=own) @ shares for _, own, shares in self.blocks()], axis=0)
+
+    @property
     def scales(self) -> Array:
         """What tolerances are relative to: the mean absolute deviations, or above 2-D the standard ones."""
-        return np.abs(self.centred) @ self.probabilities if self.dimension <= 2 else self.deviations
+        return self.mean_deviations if self.dimension <= 2 else self.deviations
 
     def response(self, scores: Array) -> Array:
         """How the values move when the log density at the points changes by `scores`, (m,) or (m, k)."""
@@ -123,6 +134,23 @@ class Nodes:
     @cached_property
     def reading(self) -> Reading:
         return self.gauge.read(self.masses)
+
+    @cached_property
+    def sensitivities(self) -> Array:
+        """For each statistic a (d, d) matrix, large in the directions of y on which the statistic depends."""
+        total = sum(moments(self.cloud.y[part], own * shares) for part, own, shares in self.reading.blocks())
+        total = total / np.maximum(self.reading.deviations, 1e-300)[:, None, None]
+        first, second = total[..., -1], total[..., :-1]
+        return first[:, :, None] * first[:, None] + second @ second / 2
+
+
+def moments(y: Array, weights: Array) -> Array:
+    """The sums of y y' and, as a last column, of y under each row of `weights`: (q, d, d + 1)."""
+    y, sums = np.ascontiguousarray(y.T), np.empty((len(weights), y.shape[1], y.shape[1] + 1))
+    sums[..., -1] = weights @ y.T
+    for axis in range(len(y)):
+        sums[:, axis, axis:-1] = sums[:, axis:, axis] = weights @ (y[axis:] * y[axis]).T
+    return sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from flowmaps.integration.sobol import integrate_by_sobol, sobol_nodes
 from flowmaps.maps.flow import Flow
 from flowmaps.region import Region
 
-MOST_POINTS = 1 << 23
+_MOST_POINTS, _MOST_ENTRIES = 1 << 23, 1 << 25
 _NEAR, _FAR = np.array([0.5, 1, 2, 3, 4, 5.5, 7]), np.array([RADIUS, 14, 20, 28])
 
 
@@ -26,13 +26,19 @@ def pilot_nodes(flow: Flow, integrands: Integrands, rng: np.random.Generator) ->
     return sobol_nodes(flow, integrands, 1024 if integrands.region.dimension <= 2 else 4096, rng)
 
 
+def most_points(integrands: Integrands) -> int:
+    """The limit of a measurement. Cubature holds every statistic at all of its points at once."""
+    region, rows = integrands.region, len(integrands.statistics) + 1
+    return _MOST_POINTS if region.dimension > 2 else _MOST_ENTRIES // (rows + region.flips.size)
+
+
 def integrate(
     flow: Flow,
     integrands: Integrands,
     pilot: Nodes,
     wanted: Array,
     rng: np.random.Generator,
-    budget: int = MOST_POINTS,
+    budget: int = _MOST_POINTS,
 ) -> Estimate:
     """The statistics on fresh points, to the standard errors `wanted` if `budget` points allow."""
     dimension = integrands.region.dimension
@@ -41,6 +47,7 @@ def integrate(
     wanted = np.maximum(wanted, 4 * np.spacing(np.abs(pilot.reading.values)))
     wanted_of_mass = tolerance(integrands.region) / 5 * pilot.reading.share_kept
     spare = 1e-3 if dimension == 1 else 1  # on a line, three more digits cost next to nothing
+    budget = min(budget, most_points(integrands))
     return rule(flow, integrands, pilot, np.append(wanted, spare * wanted_of_mass), budget, rng)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from episplines.inputs import Array
-from flowmaps.integration.gauge import Estimate, Integrands, Nodes, Reading
+from flowmaps.integration.gauge import Estimate, Integrands, Nodes
 from flowmaps.integration.layout import Draw, Layout
 from flowmaps.integration.points import Scrambles, in_units, sobol_normals, sobol_uniforms
 from flowmaps.integration.terms import Read, Reweighted, Term, terms_of
@@ -46,15 +46,6 @@ def frame_along(y: Array, quantities: Array) -> Array:
     return np.linalg.qr(np.column_stack([(ranks @ y).T, np.eye(y.shape[1])]))[0].T
 
 
-def sensitivities(y: Array, reading: Reading) -> Array:
-    """For each statistic a (d, d) matrix, large in the directions of y on which the statistic depends."""
-    weights = reading.centred * reading.probabilities / np.maximum(reading.deviations, 1e-300)[:, None]
-    first, second = weights @ y, np.empty((len(weights), y.shape[1], y.shape[1]))
-    for axis in range(y.shape[1]):
-        second[:, axis, axis:] = second[:, axis:, axis] = weights @ (y[:, axis:] * y[:, axis, None])
-    return first[:, :, None] * first[:, None] + second @ second / 2
-
-
 def integrate_by_sobol(
     flow: Flow, integrands: Integrands, pilot: Nodes, wanted: Array, budget: int, rng: np.random.Generator
 ) -> Estimate:
@@ -89,7 +80,7 @@ def integrate_by_sobol(
 def _frames(pilot: Nodes, wanted: Array) -> list[Array]:
     """The axes, which suit sums of functions of a few each; and the directions on which most depends."""
     urgency = in_units(pilot.reading.deviations, wanted[:-1]) ** 2
-    matrix = np.tensordot(urgency, sensitivities(pilot.cloud.y, pilot.reading), 1)
+    matrix = np.tensordot(urgency, pilot.sensitivities, 1)
     return [np.eye(len(matrix))[np.argsort(-np.diag(matrix))], np.linalg.eigh(matrix)[1].T[::-1]]
 
 

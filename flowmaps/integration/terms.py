@@ -30,7 +30,7 @@ class Read(NamedTuple):
         read, kept = gauge.read(masses), gauge.kept
         return cls(
             read.with_share,
-            lambda: np.vstack([read.centred * kept / read.share_kept, kept - read.share_kept]),
+            lambda: np.vstack([read.centred() * kept / read.share_kept, kept - read.share_kept]),
         )
 
     def less(self, other: "Read") -> "Read":

@@ -12,7 +12,6 @@ from flowmaps.likelihood.newton import layer_gains, posterior_mode
 from flowmaps.likelihood.priors import Prior, best_prior, bounded, smooth_priors
 from flowmaps.maps.flow import Cloud
 from flowmaps.maps.spline import REACH, SplineLayer, spacing
-from flowmaps.progress import tick
 
 _LEAST_SLOPE = 0.1
 _POOLED_FROM = 8000
@@ -111,7 +110,6 @@ class _Site:
 
     def fitted(self, toll: float, rival: float = 0.0) -> Fitted | None:
         """The layer, if its evidence exceeds a rival's by the `toll`, which is what searching alone finds."""
-        tick()
         size, best = self._weights.sum(), None
         needed = rival + max(toll, _LEAST_GAIN * size)
         if self.promise < min(needed, max(_SURE_PROMISE, _FAR * size)):

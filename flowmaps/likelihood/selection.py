@@ -14,7 +14,6 @@ from flowmaps.likelihood.mixtures import clusters, mixture
 from flowmaps.likelihood.scaling import robust_scaling, whitening
 from flowmaps.maps.base import Map
 from flowmaps.maps.flow import Cloud, Flow
-from flowmaps.progress import shown
 
 _MOST_SWEEPS = 25
 _CHOOSING_POINTS = 10_000
@@ -48,8 +47,7 @@ def fit_likelihood(
 
     def offered(rows: slice, family: str | None = None) -> list[_Start]:
         base = Draft(data.rows(rows)).then([robust_scaling(data.rows(slice(_CHOOSING_POINTS)))])
-        found = _starts(base, bounded, lambda draft: admissible(support.then(draft.finished)), family)
-        return list(shown(found, "trying starts"))
+        return list(_starts(base, bounded, lambda draft: admissible(support.then(draft.finished)), family))
 
     start = _chosen(offered(slice(_CHOOSING_POINTS)), rng)
     if len(data.y) > _CHOOSING_POINTS:
@@ -110,7 +108,7 @@ def _chosen(offered: list[_Start], rng: np.random.Generator) -> _Start:
     promises = {start: pairs_promise(start.draft.data) for start in offered}
     ranked = sorted(offered, key=lambda start: -start.draft.score - promises[start])
     best, dimension = max(offered, key=lambda start: start.draft.score), offered[0].draft.data.y.shape[1]
-    for family in shown(dict.fromkeys(start.family for start in ranked), "choosing a start"):
+    for family in dict.fromkeys(start.family for start in ranked):
         start, *others = (member for member in ranked if member.family == family)
         curved = min(promises[member] for member in (start, *others))  # the promise of a line is exact
         hope = start.draft.score + promises[start] + _HOPE * curved + _HOPE_PER_AXIS * dimension
@@ -127,7 +125,7 @@ def _turned(draft: Draft, rival: float, rng: np.random.Generator) -> Draft:
 
     The search is given up once a layer like the next for every other axis would not catch the `rival`.
     """
-    for left in shown(range(draft.data.y.shape[1] - 1, 0, -1), "searching directions"):
+    for left in range(draft.data.y.shape[1] - 1, 0, -1):
         if not (grown := free_pair(draft, rng, (rival - draft.score) / (0.5 + left / 2))):
             break
         draft = grown
@@ -140,7 +138,7 @@ def _grown(draft: Draft, rng: np.random.Generator) -> Draft:
 
 def _repeated(draft: Draft, sweep: Callable[[Draft], Draft | None]) -> Draft:
     """Sweeps, until one finds no layer that earns its toll."""
-    for _ in shown(range(_MOST_SWEEPS), "adding layers"):
+    for _ in range(_MOST_SWEEPS):
         if not (grown := sweep(draft)):
             break
         draft = grown

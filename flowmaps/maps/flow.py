@@ -9,9 +9,8 @@ import numpy as np
 
 from episplines.inputs import Array
 from flowmaps.maps.base import AxisMap, Map, normal_logpdf
-from flowmaps.progress import tick
 
-_CHUNK = 8192  # points at a time: few enough that each map's temporaries stay in the cache
+_CHUNK, _CHUNK_ENTRIES = 8192, 1 << 17  # at a time: few enough that each map's temporaries stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +42,7 @@ class Flow:
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         y, log_jacobian = np.array(x, dtype=float, order="F"), np.zeros(len(x))
-        for chunk in _chunks(len(x)):
+        for chunk in _chunks(y.shape):
             part = y[chunk]
             for step in self.maps:
                 part, change = step.forward(part)
@@ -53,7 +52,7 @@ class Flow:
 
     def inverse(self, y: Array) -> Array:
         x = np.array(y, dtype=float, order="F")
-        for chunk in _chunks(len(y)):
+        for chunk in _chunks(x.shape):
             part = x[chunk]
             for step in reversed(self.maps):
                 part = step.inverse(part)
@@ -102,7 +101,6 @@ class Cloud:
         return float(self.weights @ self.logpdf())
 
 
-def _chunks(count: int) -> Iterator[slice]:
-    for start in range(0, count, _CHUNK):
-        tick()
-        yield slice(start, start + _CHUNK)
+def _chunks(shape: tuple[int, ...]) -> Iterator[slice]:
+    size = min(_CHUNK, _CHUNK_ENTRIES // shape[1])
+    return (slice(start, start + size) for start in range(0, shape[0], size))

@@ -8,6 +8,7 @@ import numpy as np
 from episplines.constraints.facts import names, sources
 from episplines.errors import InputError
 from episplines.inputs import as_count, as_positive
+from episplines.progress import shown
 from flowmaps.integration.gauge import Estimate
 from flowmaps.integration.integrate import pilot_nodes
 from flowmaps.integration.sobol import integrate_by_sobol
@@ -15,7 +16,6 @@ from flowmaps.likelihood.scaling import whitening
 from flowmaps.maps.flow import Flow
 from flowmaps.maps.radial import Arctan, Compact, Erf, Radial
 from flowmaps.problem import History, Outcome, Problem
-from flowmaps.progress import shown
 from flowmaps.radial.proposals import PROPOSALS
 from flowmaps.radial.steps import Pass, cost_weights, slack_for_extremes
 from flowmaps.targets import MissedConstraintWarning, Targets
@@ -69,7 +69,7 @@ class RadialMethod:
         history, pilot = [], None
         for stage in ("first pass", "second pass")[: 1 + bool(self.second_pass)]:
             run = Pass(data, points, targets, *weights, slack, _PROFILES[profile], per_map, rng, pilot)
-            for step in shown(range(steps), stage):
+            for step in shown(range(steps), stage, "step"):
                 run.c_step()
                 run.l_step(1 - step / steps)
                 history.append((run.data.log_likelihood() / size, run.cost))

@@ -38,7 +38,7 @@ def per_constraint(start: Flow, targets: Targets, count: int, rng: np.random.Gen
     Every constraint uses every point, weighted by the whole mixture, so that no weight is unbounded.
     """
     pool = gaussian(start, targets, _POOL * count, rng)
-    sizes = np.abs(pool.reading.centred)
+    sizes = np.abs(pool.reading.centred())
     shares = sizes / np.maximum(sizes.mean(axis=1), 1e-300)[:, None]
     rates = 1 + shares.sum(axis=0) / max(len(shares), 1)
     # Thinning evenly along strips of the first two axes keeps most of the pool's evenness.

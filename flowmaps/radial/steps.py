@@ -39,7 +39,7 @@ def slack_for_extremes(targets: Targets, points: Nodes) -> Array:
     Without it the C-steps would never stop, and would wreck the fit.
     """
     reading = points.reading
-    least, most = (reading.values + pick(reading.centred, axis=1) for pick in (np.min, np.max))
+    least, most = (reading.values + pick(reading.centred(), axis=1) for pick in (np.min, np.max))
     rounding = 1e-9 * reading.deviations
     is_extreme = (targets.upper <= least + rounding) | (targets.lower >= most - rounding)
     return _SLACK * is_extreme * np.abs(targets.misses(reading.values))

@@ -11,13 +11,13 @@ from episplines.constraints.facts import Facts
 from episplines.densities.base import Density
 from episplines.inputs import Array, in_chunks
 from episplines.numerics.mixtures import log_sum
+from episplines.progress import waiting
 from flowmaps.columns.copula import CellSampler, cell_scores, from_scores, truncated_normal
 from flowmaps.integration.gauge import Integrands
 from flowmaps.integration.integrate import converges, integrate, pilot_nodes, tolerance
 from flowmaps.integration.points import sobol_uniforms
 from flowmaps.maps.flow import Flow
 from flowmaps.problem import History
-from flowmaps.progress import job
 from flowmaps.region import Region
 from flowmaps.results import plots, records
 
@@ -44,7 +44,7 @@ class FittedFlow(Density):
         self.flow, self.region, self.history = flow, region, history
         self._share_kept = share_kept
 
-    @job()
+    @waiting("evaluating")
     def _logpdf(self, points: Array) -> Array:
         x, cells = points.reshape(len(points), self.dimension), self.region.cells
         latent = np.add(*cells.around(x)) / 2 if cells.axes else x
@@ -82,7 +82,7 @@ class FittedFlow(Density):
         """Some latent points drawn from the fit, the same every time."""
         return self._latent_draws(_TYPICAL_POINTS, np.random.default_rng(0))
 
-    @job()
+    @waiting("drawing")
     def _latent_draws(self, count: int, rng: np.random.Generator) -> Array:
         region, draws = self.region, np.empty((0, self.dimension))
         while len(draws) < count:
@@ -101,7 +101,7 @@ class FittedFlow(Density):
         """The points whose images are `y`, in its shape."""
         return self._pointwise(self._inverse_transform, y)
 
-    @job()
+    @waiting("transforming")
     def _pointwise(self, function: Callable[[Array], Array], x: Any) -> Any:
         points, shape = self._read(x)
         with np.errstate(all="ignore"):
@@ -126,7 +126,7 @@ class FittedFlow(Density):
         values, errors = self._measure([Expectation(func, 0)])
         return Expected(float(values[0]), float(errors[0]))
 
-    @job()
+    @waiting("integrating")
     def _measure(self, constraints: list[Any]) -> tuple[Array, Array]:
         """The quantities that the constraints speak of, and their errors; on the same points every time."""
         statistics = [one for each in constraints for one in Facts.declared(each, self.dimension).statistics]

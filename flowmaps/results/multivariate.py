@@ -16,9 +16,9 @@ from episplines.densities.base import draw_shape
 from episplines.densities.saving import PathLike, write_fit
 from episplines.errors import InputError
 from episplines.inputs import Array, as_count, as_finite, as_generator
+from episplines.progress import waiting
 from flowmaps.integration.profiles import FINE, line_head, marginal_table
 from flowmaps.maps.walls import extent, walled_axes
-from flowmaps.progress import job
 from flowmaps.region import Region
 from flowmaps.results import plots
 from flowmaps.results.base import Expected, FittedFlow
@@ -192,7 +192,7 @@ class FlowSection:
         )
         return section if len(rest) > 1 else section.marginal(0)
 
-    @job()
+    @waiting("integrating")
     def _line(self, axis: int) -> UnivariateFlow:
         flow, region = self._whole.flow, self._whole.region
         if self._slice is None:

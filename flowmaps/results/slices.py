@@ -9,6 +9,7 @@ from scipy import optimize
 from episplines.errors import InputError, SolverError
 from episplines.inputs import Array
 from episplines.numerics.quadrature import gauss
+from episplines.progress import waiting
 from flowmaps.columns.copula import rank_scores
 from flowmaps.integration.points import Scrambles, one_by_one, sobol_normals, sobol_uniforms, widened_normals
 from flowmaps.integration.profiles import FINE, graded, line_head, profile
@@ -19,7 +20,6 @@ from flowmaps.maps.support import unbounding
 from flowmaps.maps.table import Table, scores_between
 from flowmaps.maps.tails import StudentTails
 from flowmaps.maps.walls import straightening, walled_axes
-from flowmaps.progress import job
 from flowmaps.region import Region
 
 _NEIGHBOURS, _ROUND_POINTS, _FITTED_POINTS = 256, 4096, 1000
@@ -132,7 +132,7 @@ class Slice:
         x[:, list(self.given)] = list(self.given.values())
         return x
 
-    @job()
+    @waiting("drawing")
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         """By rejection."""
         found = [self._draws[:0]]
@@ -143,7 +143,7 @@ class Slice:
             found.append(latent[rng.random(len(factors)) < factors])
         return self._values(np.concatenate(found)[:count])
 
-    @job()
+    @waiting("integrating")
     def expected(self, functions: Callable[[Array], Array]) -> tuple[Array, Array]:
         """The expectations of functions with values (k, m), and their standard errors."""
         rng, size = np.random.default_rng(0), len(self._free)

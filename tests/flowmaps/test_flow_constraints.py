@@ -297,3 +297,22 @@ def test_what_is_out_of_reach_raises():
 def test_what_a_flow_cannot_honour_is_refused_by_name(constraint):
     with pytest.raises(es.InputError, match=rf"{type(constraint).__name__}.*episplines"):
         flowmaps.fit(LINE, constraint)
+
+
+def normal_calls(count, axis):
+    z = np.linspace(-1.8, 1.8, count)
+    prices = 1.1 * (stats.norm.pdf(z) - z * stats.norm.sf(z))
+    return 1.1 * z, prices, [Call(1.1 * k, price, axis=axis) for k, price in zip(z, prices, strict=True)]
+
+
+def test_as_many_prices_as_the_limit_on_one_axis():
+    strikes, prices, calls = normal_calls(500, 0)
+    x, w = masses(flowmaps.fit(LINE, calls), -9, 9, strikes)
+    payoffs = np.maximum(x - strikes[:, None], 0)
+    assert np.all(np.abs(payoffs @ w - prices) < 1e-5 * np.abs(payoffs - prices[:, None]) @ w)
+
+
+def test_too_many_kinks_in_the_plane_are_refused_with_the_limit(monkeypatch):
+    monkeypatch.setattr("flowmaps.integration.integrate._MOST_ENTRIES", 1 << 20)
+    with pytest.raises(es.SolverError, match=r"the limit is 24385 points for 40 expectations"):
+        flowmaps.fit(PLANE, normal_calls(20, 0)[2] + normal_calls(20, 1)[2])
