@@ -27,6 +27,7 @@ from episplines.splines.domains import Domain
 from episplines.splines.plane import kron
 
 LOSSES = ("squared", "absolute", "maximum", "quantile", "exact")
+_HIDDEN_LOSS = 1e-10
 _ROUNDING = 1e-11
 
 
@@ -156,6 +157,7 @@ class CurveProblem:
 
         The others are summed by cell and by their signed distance from an earlier curve, at first a sample's.
         That can only lower the loss, and changes nothing if they keep their sides (Portnoy and Koenker).
+        Until they do, each group is split again by the distances from the new curve.
         """
         (count, size), curves, is_max = self._rows.shape, len(self.shares), self.loss == "maximum"
         rows = kron(np.eye(curves), self._rows * self.weights[:, None])
@@ -166,23 +168,25 @@ class CurveProblem:
         cells, step = rows.indices[rows.indptr[:-1]], round(1 / share)
         sample, factor = np.argsort(np.argsort(cells)) % step == 0, 1 if is_max else 1 / step
         found = self._in_cvxpy(shapes, rows[sample] / factor, y[sample] / factor, aims[sample])
-        alone, sides = sample & is_max, None
+        alone, groups = sample & is_max, cells
         while found:
             residuals = y - rows @ found[1]
-            sizes, before, sides = np.abs(residuals), sides, np.where(residuals > 0, 1, -1)
-            room = sizes[alone].max() - sizes if is_max else residuals * (sides if before is None else before)
-            room[alone] = np.inf
-            if (is_max or before is not None) and room.min() > -_ROUNDING:
+            sizes = np.abs(residuals)
+            if is_max:
+                if sizes.max() < sizes[alone].max() + _ROUNDING:
+                    break
+                alone |= worst(np.where(alone, -np.inf, sizes), int(share * len(y)))
+                found = self._in_cvxpy(shapes, rows[alone], y[alone], aims[alone])
+                continue
+            hidden = sizes.sum() - np.abs(np.bincount(groups, residuals)).sum()
+            if groups is not cells and hidden <= _HIDDEN_LOSS * (sizes.sum() + 1):
                 break
-            alone |= worst(-room, int(share * len(y))) | (room < 0) & (not is_max)
-            shells = (
-                0
-                if is_max
-                else sides * np.floor(1 + 2 * np.log2(1 + sizes / np.quantile(sizes, share / 2).clip(1e-6)))
-            )
-            keys = np.where(alone, -1 - np.arange(len(y)), cells + 1j * shells)
-            _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-            sums = sparse.csr_array((np.where(is_max, alone, 1.0), (group, np.arange(len(y)))))
+            near = np.quantile(sizes, share / 2).clip(1e-6)
+            shells = np.where(residuals > 0, 1, -1) * np.floor(1 + 2 * np.log2(1 + sizes / near))
+            if groups is cells:
+                shells = np.where(worst(-sizes, int(share * len(y))), 1e3 + np.arange(len(y)), shells)
+            _, first, groups = np.unique(groups + 1j * shells, return_index=True, return_inverse=True)
+            sums = sparse.csr_array((np.ones(len(y)), (groups, np.arange(len(y)))))
             found = self._in_cvxpy(shapes, sums @ rows, sums @ y, aims[first])
         return found
 

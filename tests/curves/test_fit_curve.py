@@ -140,11 +140,12 @@ def test_bad_input_names_its_cause(x, y, options, cause):
         es.fit_curve(x, y, **options)
 
 
+@pytest.mark.parametrize("digits", [0, 9])
 @pytest.mark.parametrize("loss", ["absolute", "maximum"])
-def test_a_line_through_many_points_is_the_linear_programs(loss):
+def test_a_line_through_many_points_is_the_linear_programs(loss, digits):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 3, 1000)
-    y = np.sin(2 * x) + x * rng.standard_t(3, len(x))
+    y = np.round(np.sin(2 * x) + x * rng.standard_t(3, len(x)), digits)
     fitted = es.fit_curve(x, y, loss=loss, order=1, mesh=1, smoothing=0)
     line, order = cp.Variable(2), 1 if loss == "absolute" else np.inf
     least = cp.Problem(cp.Minimize(cp.norm(y - line[0] - line[1] * x, order))).solve("HIGHS")
