@@ -25,7 +25,7 @@ class Integrands:
 
     def pull_back(self, flow: Flow, y: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.region.observed(flow.inverse(y))
+            return self.region.observed((flow.rough if y.shape[1] > 2 else flow).inverse(y))
 
     def nodes(self, flow: Flow, y: Array, masses: Array) -> "Nodes":
         """The points that the flow sends to `y`, given the share of the normal that each stands for."""

@@ -10,11 +10,14 @@ from episplines.inputs import Array
 from flowmaps.integration.gauge import Estimate, Integrands, Nodes
 from flowmaps.integration.layout import Draw, Layout
 from flowmaps.integration.points import Scrambles, in_units, sobol_normals, sobol_uniforms
-from flowmaps.integration.terms import Read, Reweighted, Term, terms_of
+from flowmaps.integration.terms import Read, Reweighted, Term, terms_of, whole
 from flowmaps.maps.flow import Flow
 
 _FIRST_POINTS, _LESSON_POINTS = 1 << 9, 1 << 12
 _LESSON_SHARE = 12  # lessons are given once the points needed are this many times those of one
+_RIVAL_POINTS = (
+    2 * _LESSON_SHARE * _LESSON_POINTS
+)  # another form is tried if the work would buy so many of its points
 _LARGEST_PART, _MOST_ENTRIES = 1 << 14, 1 << 23
 _MOST_CHEAP_POINTS = 1 << 20  # a term that costs less than the whole flow may pass the budget, up to this
 _POINTS_PER_ERROR = 10  # times deviation / error wanted: an event that so many points all miss is negligible
@@ -54,24 +57,34 @@ def integrate_by_sobol(
     The last entry of `wanted` is for the share of the flow's mass that misses the holes.
     """
     dimension, largest = integrands.region.dimension, min(_LARGEST_PART, largest_part(integrands))
-    terms, deviations = terms_of(flow, integrands, pilot), np.append(pilot.reading.deviations, 0)
-    least = _POINTS_PER_ERROR * np.max(in_units(deviations, wanted))
-    even = Layout.even(terms[0][0].mixture.shares, dimension, tail_width(dimension))
-    has_mixture = terms[0][0].before is not flow
-    layouts = [even] if has_mixture else [even.framed(frame) for frame in _frames(pilot, wanted)]
+    deviations = np.append(pilot.reading.deviations, 0)
+
+    def searched(term: Term, frames: list[Array], may_turn: bool) -> _Trial:
+        even = Layout.even(term.mixture.shares, dimension, tail_width(dimension))
+        most = max(budget, min(budget * flow.cost // term.cost, _MOST_CHEAP_POINTS))
+        return _Search(term, wanted, most, largest, rng).best([even.framed(own) for own in frames], may_turn)
+
+    plan: list[_Trial] = []
+    for term, *others in terms_of(flow, integrands, pilot):
+        frames = [plan[0].layout.frames if plan else np.eye(dimension)]
+        trial = searched(term, frames, not plan)
+        for other in others:
+            if trial.work > _RIVAL_POINTS * other.cost:
+                trial = min(trial, searched(other, frames, False), key=lambda own: own.work)
+        plan.append(trial)
+    if not plan or (len(plan) > 1 and _work(plan) > 4 * _RIVAL_POINTS * flow.cost):
+        single = [searched(whole(flow, integrands), _frames(pilot, wanted)[bool(plan) :], True)]
+        plan = min(single, plan or single, key=_work)
     values, errors, count = np.zeros(len(wanted)), np.zeros(len(wanted)), 0
-    for forms in terms:
-        # A mixture's first term is the cheaper, so it leaves most of the error to the second.
-        left = np.sqrt(np.maximum(wanted**2 - errors**2, wanted**2 / 2) / (1 if forms is terms[-1] else 3))
-        trials: list[_Trial] = []
-        for term in forms:
-            if not trials or trials[0].work > 2 * _LESSON_SHARE * _LESSON_POINTS * term.cost:
-                most = max(budget, min(budget * flow.cost // term.cost, _MOST_CHEAP_POINTS))
-                trials.append(_Search(term, left, most, largest, rng).best(layouts, may_turn=not count))
-        search, layout, found = min(trials, key=lambda trial: trial.work)
+    least = _POINTS_PER_ERROR * np.max(in_units(deviations, wanted))
+    plan.sort(key=lambda trial: trial.work)
+    for at, trial in enumerate(plan):
+        # The total work is least if each term's share of the variance goes as the root of its work.
+        share = np.sqrt((trial.work + 1) / _work(plan[at:])).clip(0.1, 1)
+        left = np.sqrt(np.maximum(wanted**2 - errors**2, wanted**2 / 2) * share)
+        search, _, found = trial
         found.refined(left, search.budget, 0 if isinstance(search.term, Reweighted) else least)
         values, errors, count = values + found.mean, np.hypot(errors, found.errors), count + found.count
-        layouts = [even.framed(layout.frames)]
     # Scrambles can all agree on which side of a flat jump their nearest points lie.
     errors = np.maximum(errors, 2 * deviations / count)
     return Estimate(values[:-1], errors[:-1], values[-1], pilot, count)
@@ -97,6 +110,10 @@ class _Trial(NamedTuple):
     @property
     def work(self) -> float:
         return self.needed * self.search.term.cost
+
+
+def _work(plan: list[_Trial]) -> float:
+    return sum(np.sqrt(trial.work + 1) for trial in plan) ** 2
 
 
 @dataclass(frozen=True, eq=False)

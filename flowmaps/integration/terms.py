@@ -1,7 +1,8 @@
 """A flow's expectations as a sum of terms, each an integral over a mixture of normals.
 
 Pulling points back through a mixture's map is slow, and tears a smooth integrand apart. So the first term
-draws from the components directly, and a second adds the small change that the later maps make.
+draws from the components directly, and a second adds the change that the later maps make. Only where
+that change is large is the `whole` flow the cheaper.
 """
 
 from collections.abc import Callable, Iterator
@@ -60,7 +61,7 @@ class Term:
         return (Gauge(self.integrands, own) for own in np.split(x, len(u)))
 
     def _scores(self, u: Array) -> Array:
-        return Flow((self.mixture,)).forward(u.reshape(-1, u.shape[2]))[0]
+        return Flow((self.mixture.rough,)).forward(u.reshape(-1, u.shape[2]))[0]
 
 
 class Reweighted(Term):
@@ -91,12 +92,18 @@ class Moved(Term):
         return 2 * self.before.cost + 4 * self.mixture.cost // 3 + self.after.cost
 
     def read(self, u: Array, masses: Array) -> Iterator[Read]:
-        moved = Flow((self.mixture, *self.after.maps)).inverse(self._scores(u)).reshape(u.shape)
+        moved = Flow((self.mixture, *self.after.maps)).rough.inverse(self._scores(u)).reshape(u.shape)
         return map(Read.less, super().read(moved, masses), super().read(u, masses))
 
 
+def whole(flow: Flow, integrands: Integrands) -> Term:
+    """The expectations in one term, over the standard normal."""
+    identity = np.eye(integrands.region.dimension)
+    return Term(integrands, flow, Rosenblatt.of([1], 0 * identity[:1], [identity]), Flow())
+
+
 def terms_of(flow: Flow, integrands: Integrands, pilot: Nodes) -> list[list[Term]]:
-    """Each term, in the forms that can be trusted, the cheapest first."""
+    """Each of a mixture's terms, in the forms that can be trusted, the cheapest first."""
     for at, mixture in enumerate(flow.maps):
         if isinstance(mixture, Rosenblatt):
             parts = integrands, Flow(flow.maps[:at]), mixture, Flow(flow.maps[at + 1 :])
@@ -106,8 +113,7 @@ def terms_of(flow: Flow, integrands: Integrands, pilot: Nodes) -> list[list[Term
             # On the flow's own points, which unlike the mixture's see mass that was moved far away.
             is_even = np.average(_ratios(parts[3], y), weights=pilot.masses) < _EVEN_WEIGHTS
             return [[Term(*parts)], [*[Reweighted(*parts)] * bool(is_even), Moved(*parts)]]
-    identity = np.eye(integrands.region.dimension)
-    return [[Term(integrands, flow, Rosenblatt.of([1], 0 * identity[:1], [identity]), Flow())]]
+    return []
 
 
 @np.errstate(over="ignore")

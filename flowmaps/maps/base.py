@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from episplines.inputs import Array
 
 _MOST_ITERATIONS = 200
-_LAST_STEP = 1e-4  # the error after it is about the cube of its length; by Newton's method, the square
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +31,13 @@ class Map(ABC):
 
     @property
     def cost(self) -> int:
-        """Roughly, the work of `inverse` in units of one spline layer's."""
+        """Roughly, the work of the `rough` map's `inverse` in units of one spline layer's."""
         return 1
+
+    @property
+    def rough(self) -> "Map":
+        """The map in single precision, if that is much faster. It is ample for Sobol points."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +93,7 @@ def solve_increasing(
     roots = np.array(start)
     rows: Array = np.flatnonzero(np.isfinite(start))
     x, lower, upper, target = start[rows], lower[rows], upper[rows], target[rows]
-    last_step = np.full(len(rows), np.inf)
+    last_step, rounding = np.full_like(x, np.inf), float(np.finfo(x.dtype).eps)
     for _ in range(_MOST_ITERATIONS):
         if not len(rows):
             break
@@ -99,7 +103,10 @@ def solve_increasing(
             if bend is not None:
                 step /= np.clip(1 + step * bend / (2 * slope), 0.5, 2)
         roots[rows] = x + step
-        allowed = (_LAST_STEP ** (1.5 if bend is None else 1)) / np.maximum(slope, 1) + 1e-15 * np.abs(x)
+        # The error after a step is about the cube of its length; by Newton's method, the square.
+        allowed = rounding ** (0.385 if bend is None else 0.256) / np.maximum(
+            slope, 1
+        ) + 4 * rounding * np.abs(x)
         going = np.flatnonzero(~(np.abs(step) <= allowed))
         if len(going) < len(rows):
             rows, x, lower, upper, target, last_step, value, step = (

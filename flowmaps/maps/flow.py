@@ -30,6 +30,10 @@ class Flow:
         """The work of pulling a point back, in units of about one spline layer."""
         return 1 + sum(step.cost for step in self.maps)
 
+    @property
+    def rough(self) -> "Flow":
+        return Flow(tuple(step.rough for step in self.maps))
+
     def split(self) -> tuple["Flow", "Flow"]:
         """The head, which is the first maps as long as each acts on one coordinate alone; and the body."""
         head = tuple(takewhile(lambda step: isinstance(step, AxisMap), self.maps))

@@ -1,14 +1,17 @@
 """The map that normalises a Gaussian mixture."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 from scipy import special
 
 from episplines.inputs import Array
 from episplines.numerics.mixtures import log_sum
 from flowmaps.maps.base import Map, solve_increasing, squared_norms
+
+_BEND = 4.0  # t = _BEND / (_BEND + |z|) takes the half line to where the normal's tail is nearly a polynomial
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +27,11 @@ class Rosenblatt(Map):
 
     @property
     def cost(self) -> int:
-        return self.means.shape[1] * (2 + len(self.shares)) // 2
+        return self.means.shape[1] * (4 + len(self.shares)) // 6
+
+    @cached_property
+    def rough(self) -> "Rosenblatt":
+        return Rosenblatt(*(field.astype(np.float32) for field in (self.shares, self.means, self.factors)))
 
     @cached_property
     def regressions(self) -> tuple[Array, Array]:
@@ -34,22 +41,22 @@ class Rosenblatt(Map):
         return slopes, self.means - np.matvec(slopes, self.means)
 
     def forward(self, x: Array) -> tuple[Array, Array]:
-        given = _Conditionals(self, x)
+        given = _Conditionals(self, x.astype(self.means.dtype, copy=False))
         y, log_density = np.empty(x.shape, order="F"), np.zeros(len(x))
         for axis in range(x.shape[1]):
             z = given.standardised(axis)
-            y[:, axis] = _scores(z, given.shares, given.log_shares)
+            y[:, axis] = _scores(z, given.shares, given.log_shares)[0]
             log_density += given.update(z)
         return y, log_density + 0.5 * squared_norms(y)
 
     def inverse(self, y: Array) -> Array:
-        x = np.zeros(y.shape, order="F")
+        x, y = np.zeros(y.shape, self.means.dtype, "F"), y.astype(self.means.dtype, copy=False)
         given = _Conditionals(self, x)
         for axis in range(y.shape[1]):
             at_zero = given.standardised(axis)
             x[:, axis] = given.quantiles(at_zero, y[:, axis])
             given.update(at_zero + x[:, axis] / given.scales)
-        return x
+        return x.astype(float, copy=False)
 
 
 class _Conditionals:
@@ -66,7 +73,7 @@ class _Conditionals:
             self._mixture.regressions,
             self._mixture.factors[:, axis, axis, None],
         )
-        row = np.column_stack([-slopes[:, axis, :axis], np.ones(len(slopes))])
+        row = np.column_stack([-slopes[:, axis, :axis], np.ones(len(slopes), slopes.dtype)])
         z = row / self.scales @ self._x[:, : axis + 1].T
         z -= intercepts[:, axis, None] / self.scales
         return z
@@ -76,7 +83,7 @@ class _Conditionals:
         self.log_shares -= 0.5 * z * z + np.log(self.scales)
         top = self.log_shares.max(axis=0)
         self.log_shares -= top
-        self.shares = np.exp(np.maximum(self.log_shares, -700))
+        self.shares = np.exp(np.maximum(self.log_shares, _least_log(z)))
         total = self.shares.sum(axis=0)
         self.shares /= total
         self.log_shares -= np.log(total)
@@ -91,8 +98,7 @@ class _Conditionals:
                 for part in (at_zero, self.shares, self.log_shares)
             )
             z = z + x / self.scales
-            scores = _scores(z, shares, logs)
-            parts = np.exp(np.clip(logs + (scores**2 - z * z) / 2, -300, 300))
+            scores, parts = _scores(z, shares, logs)
             slope = 1 / self.scales[:, 0] @ parts
             return scores, slope, scores * slope**2 - self.scales[:, 0] ** -2 @ (z * parts)
 
@@ -101,13 +107,54 @@ class _Conditionals:
         return solve_increasing(equation, y, np.sum(self.shares * own, axis=0), own.min(0), own.max(0))
 
 
-def _scores(z: Array, shares: Array, log_shares: Array) -> Array:
-    """The normal scores under mixtures, from the standard scores in their components."""
+def _scores(z: Array, shares: Array, log_shares: Array) -> tuple[Array, Array]:
+    """The normal scores under mixtures, from their components' standard scores; and their slopes in those."""
+    least = _least_log(z)
+    densities = z * z
+    densities *= -0.5
+    densities += log_shares
+    np.exp(np.maximum(densities, least, out=densities), out=densities)
+    beyond = np.einsum("km,km->m", densities, _tail_ratios(z))
     # Work in the nearer tail, whose probability keeps its digits.
-    side = np.copysign(1.0, -np.einsum("km,km->m", shares, np.clip(z, -1, 1)))
-    tail = np.einsum("km,km->m", shares, special.ndtr(side * z))
+    is_low = np.signbit(z)
+    lower = np.einsum("km,km->m", shares, (~is_low).astype(z.dtype)) - beyond
+    upper = np.einsum("km,km->m", shares, is_low.astype(z.dtype)) + beyond
+    side, tail = np.copysign(1, upper - lower), np.minimum(lower, upper)
     y = special.ndtri(tail)
-    if len(faint := np.flatnonzero(tail < 1e-250)):
-        logs = log_shares[:, faint] + special.log_ndtr(side[faint] * z[:, faint])
-        y[faint] = special.ndtri_exp(log_sum(logs))
-    return side * y
+    densities *= np.exp(np.minimum(y * y / 2, -least))
+    if len(faint := np.flatnonzero(tail < np.exp(0.8 * least))):
+        z, logs = z[:, faint].astype(float), log_shares[:, faint]
+        y[faint] = far = special.ndtri_exp(log_sum(logs + special.log_ndtr(side[faint] * z)))
+        densities[:, faint] = np.exp(np.clip(logs + (far**2 - z * z) / 2, least / 2, -least / 2))
+    return side * y, densities
+
+
+def _least_log(like: Array) -> float:
+    """The log of a number that is negligible in this precision, and still far from underflow."""
+    return 0.7 * float(np.log(np.finfo(like.dtype).tiny))
+
+
+def _tail_ratios(z: Array) -> Array:
+    """The normal's mass beyond z over exp(-z^2 / 2), signed as z. SciPy's gains nothing from float32."""
+    t = np.abs(z)
+    t += _BEND
+    np.divide(_BEND, t, out=t)
+    centred, (*others, last) = t - 0.5, _tail_series(z.dtype)
+    ratios = last * centred
+    for coefficient in others[:0:-1]:
+        ratios += coefficient
+        ratios *= centred
+    ratios += others[0]
+    ratios *= t
+    return np.copysign(ratios, z, out=ratios)
+
+
+@cache
+def _tail_series(dtype: np.dtype) -> Array:
+    """That ratio over t, in powers of t - 1/2. A term adds about three quarters of a digit."""
+
+    def ratio(t: Array) -> Array:
+        return special.erfcx((_BEND / t - _BEND) / np.sqrt(2)) / (2 * t)
+
+    series = Chebyshev.interpolate(ratio, int(1.4 * np.finfo(dtype).precision), (0, 1))
+    return series.convert((0, 1), Polynomial, (-0.5, 0.5)).coef.astype(dtype)

@@ -1,6 +1,6 @@
 """The spline layer: a push along one direction, shaped by that direction and one across it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -47,6 +47,10 @@ class SplineLayer(Map):
                 column[:] = optimize.isotonic_regression(column + ramp, weights=weights).x - ramp
         return cls(along, across, columns.T.copy())
 
+    @cached_property
+    def rough(self) -> Self:
+        return replace(self, coefficients=self.coefficients.astype(np.float32))
+
     def push(self, u: Array, v: Array) -> tuple[Array, Array]:
         """D and dD/du."""
         return self._push(u, *_locate(v, self.coefficients.shape[1]))[:2]
@@ -56,21 +60,22 @@ class SplineLayer(Map):
         return self._moved(x, push), np.log1p(slope)
 
     def inverse(self, y: Array) -> Array:
-        target = y @ self.along
-        column, s = _locate(y @ self.across, self.coefficients.shape[1])
+        target, across = (np.array([self.along, self.across]) @ y.T).astype(self.coefficients.dtype)
+        column, s = _locate(across, self.coefficients.shape[1])
 
         def pushed(u: Array, rows: Array) -> tuple[Array, Array, Array]:
             push, slope, bend = self._push(u, column[rows], s[rows])
             return u + push, 1 + slope, bend
 
         lower, upper = target - self.coefficients.max(), target - self.coefficients.min()
-        u = solve_increasing(pushed, target, target - self._rough_push(target, column + s), lower, upper)
+        start = target - self._tabled_push(target, column.astype(s.dtype) + s)
+        u = solve_increasing(pushed, target, start, lower, upper)
         return self._moved(y, u - target)
 
     def _moved(self, points: Array, pushes: Array) -> Array:
         return blas.dger(1.0, pushes, self.along, a=points) if len(points) else points
 
-    def _rough_push(self, target: Array, across: Array) -> Array:
+    def _tabled_push(self, target: Array, across: Array) -> Array:
         """Nearly the push that ends at each target, interpolated linearly. `across` counts cells."""
         first, step, table = self._pushes_by_target
         row, t = _split((target - first) / step, table.shape[1] - 2)
@@ -94,14 +99,17 @@ class SplineLayer(Map):
         targets, step = np.linspace(
             u[0] + pushes[:, 0].min(), u[-1] + pushes[:, -1].max(), len(u), retstep=True
         )
-        return targets[0], step, np.array([np.interp(targets, u + own, own) for own in pushes])
+        table = np.array([np.interp(targets, u + own, own) for own in pushes], self.coefficients.dtype)
+        return float(targets[0]), float(step), table
 
     @cached_property
     def _polynomials(self) -> Array:
         """D on each cell, indexed by the power of v, the power of u, and the cell."""
         cells = sliding_window_view(np.pad(self.coefficients, 2, mode="edge"), (4, 4))
         table = (_POWERS @ cells @ _POWERS.T).reshape(-1, 4, 4).T
-        return np.ascontiguousarray(table if self.coefficients.shape[1] > 1 else table[:1])
+        return np.ascontiguousarray(
+            table if self.coefficients.shape[1] > 1 else table[:1], self.coefficients.dtype
+        )
 
     def _push(self, u: Array, column: Array, s: Array) -> tuple[Array, Array, Array]:
         rows, columns = self.coefficients.shape
@@ -173,5 +181,5 @@ def _locate(u: Array, count: int) -> tuple[Array, Array]:
 
 def _split(position: Array, last: int) -> tuple[Array, Array]:
     position = np.fmin(np.fmax(position, 0), last + 1)
-    cell = np.minimum(position.astype(np.intp), last)
-    return cell, position - cell
+    cell = np.minimum(np.floor(position), last)
+    return cell.astype(np.intp), position - cell

@@ -125,3 +125,13 @@ def test_flooring_repairs_only_where_there_is_no_mass():
     y, log_jacobian = layer.forward(x)
     assert log_jacobian.min() >= np.log(0.1) - 1e-9
     np.testing.assert_allclose(y[x > -1], x[x > -1], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["rosenblatt", "ridge", "surface"])
+@pytest.mark.parametrize("spread", [1, 10])
+def test_a_rough_inverse_errs_far_less_than_sobol_points(name, spread):
+    rng = np.random.default_rng(2)
+    step, y = MAKERS[name](rng, 5), rng.normal(0, spread, (2000, 5))
+    errors = np.abs(step.forward(step.rough.inverse(y))[0] - y)
+    assert errors.mean() < 3e-6 * spread**2
+    assert errors.max() < 1e-3 * spread**2
