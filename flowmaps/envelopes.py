@@ -20,10 +20,8 @@ _DEGREE = 2
 
 def weak_form(envelope: Envelope, facts: Facts, nodes: Nodes) -> list[StatisticBound]:
     """One statistic for each B-spline on a grid that follows the quantiles of the `nodes`."""
-    lower, upper = (
-        np.maximum(envelope.region.lower, facts.lower),
-        np.minimum(envelope.region.upper, facts.upper),
-    )
+    lower = np.maximum(envelope.region.lower, facts.lower)
+    upper = np.minimum(envelope.region.upper, facts.upper)
     if np.any(lower >= upper):
         return []
     edges = [_edges(nodes, axis, lower[axis], upper[axis]) for axis in range(facts.dimension)]

@@ -67,9 +67,8 @@ def fit(
     if data is None:
         raise InputError("a flow needs observations; without data, use episplines.fit")
     described = {"weights": weights, "weighting": weighting, "resolution": resolution}
-    observed = _read(
-        data, flatten(constraints), described, isinstance(solver, SplineMethod) and resolution is None
-    )
+    may_guess = isinstance(solver, SplineMethod) and resolution is None
+    observed = _read(data, flatten(constraints), described, may_guess)
     facts, sample, rng = observed.facts, cast(Sample, observed.sample), _generator(random_state)
     refuse_unsupported(facts)
     check_couplings(facts)
@@ -117,9 +116,8 @@ def _read(data: Any, constraints: Any, described: dict[str, Any], may_guess: boo
 
 def _generator(random_state: Any) -> np.random.Generator:
     try:
-        return np.random.default_rng(
-            np.random.default_rng(0 if random_state is None else random_state).integers(1 << 62)
-        )
+        given = np.random.default_rng(0 if random_state is None else random_state)
+        return np.random.default_rng(given.integers(1 << 62))
     except (TypeError, ValueError) as error:
         raise InputError(f"random_state must be a seed or a generator, not {random_state!r}") from error
 

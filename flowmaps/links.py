@@ -38,9 +38,8 @@ def margin_statistics(margin: Margin, region: Region, count: int) -> list[Statis
 def drift_statistics(fact: Driftless, nodes: Nodes, region: Region, count: int) -> list[StatisticBound]:
     points, probabilities = _mirrored(nodes, region)
     levels = coupling.knot_levels(count)
-    knots = np.unique(
-        np.quantile(points[:, fact.earlier], levels, weights=probabilities, method="inverted_cdf")
-    )
+    earlier = points[:, fact.earlier]
+    knots = np.unique(np.quantile(earlier, levels, weights=probabilities, method="inverted_cdf"))
     if step := region.cells.steps[fact.earlier]:  # a few points, each of which needs a hump of its own
         knots = np.unique(np.add.outer(knots, step * np.array([0, 1, 2]) / 3).round(12))
     return coupling.martingale_statistics(fact, knots, region.dimension)
@@ -60,15 +59,10 @@ def departs(margin: Margin, x: Array, weights: Array) -> bool:
 
 def audited(flow: Flow, facts: Facts, region: Region, rng: np.random.Generator) -> list[Finding]:
     """Each marginal's and martingale's largest miss, on fresh points."""
-    margins = [_margin_miss(flow, margin, region, rng) for margin in facts.margins]
-    drifts = [_drift_miss(flow, fact, region, rng) for fact in facts.martingales]
-    return [
-        *(Finding(f, m, coupling.MARGINAL_TOLERANCE, m) for f, m in zip(facts.margins, margins, strict=True)),
-        *(
-            Finding(f, m, coupling.MARTINGALE_TOLERANCE, m)
-            for f, m in zip(facts.martingales, drifts, strict=True)
-        ),
-    ]
+    margins = [(f, _margin_miss(flow, f, region, rng), coupling.MARGINAL_TOLERANCE) for f in facts.margins]
+    drift = coupling.MARTINGALE_TOLERANCE
+    drifts = [(f, _drift_miss(flow, f, region, rng), drift) for f in facts.martingales]
+    return [Finding(fact, miss, allowed, miss) for fact, miss, allowed in (*margins, *drifts)]
 
 
 def _margin_miss(flow: Flow, margin: Margin, region: Region, rng: np.random.Generator) -> float:

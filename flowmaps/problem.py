@@ -50,12 +50,8 @@ class Problem:
             bumps = [bump for envelope in facts.envelopes for bump in weak_form(envelope, facts, nodes)]
             curves = [drift_statistics(fact, nodes, region, knots) for fact in facts.martingales]
         # A marginal that has a map of its own needs statistics only to stay put while C-steps are taken.
-        if (
-            bumps
-            or curves
-            or facts.statistics
-            or {margin.axis for margin in facts.margins} & tied_axes(facts)
-        ):
+        is_tied = {margin.axis for margin in facts.margins} & tied_axes(facts)
+        if bumps or curves or facts.statistics or is_tied:
             curves += [margin_statistics(margin, region, knots) for margin in facts.margins]
         weak = [*bumps, *(stated for curve in curves for stated in curve)]
         return Targets([*facts.statistics, *weak], region, weak, curves)

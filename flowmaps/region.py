@@ -43,9 +43,8 @@ class Region:
         holes[:, :, cells.axes] = [[-np.inf], [np.inf]]
         normals, levels = stated.walls[:, :-1], stated.walls[:, -1]
         walls = [np.column_stack([normals * (1 - 2 * f), levels - 2 * normals @ (f * centre)]) for f in flips]
-        return cls(
-            SupportRegion(lower, upper, holes, np.unique(np.vstack(walls), axis=0)), centre, flips, cells
-        )
+        support = SupportRegion(lower, upper, holes, np.unique(np.vstack(walls), axis=0))
+        return cls(support, centre, flips, cells)
 
     @classmethod
     def box(

@@ -97,10 +97,8 @@ def _spread(
     wanted = np.clip(counts.sum(), _LEAST_POINTS + 2 * points.shape[1], _MOST_COPIES)
     copies = np.ceil(counts * wanted / counts.sum() - 1e-9).clip(1).astype(int)
     points, widths, counts = (np.repeat(part, copies, axis=0) for part in (points, widths, counts / copies))
-    lower, upper = (
-        np.maximum(points - widths / 2, facts.lower),
-        np.minimum(points + widths / 2, facts.upper),
-    )
+    lower = np.maximum(points - widths / 2, facts.lower)
+    upper = np.minimum(points + widths / 2, facts.upper)
     moved = points.copy()
     for axis in np.flatnonzero(widths.any(axis=0)):
         moved[:, axis] = lower[:, axis] + (upper - lower)[:, axis] * _fractions(

@@ -54,13 +54,10 @@ class SplineMethod:
             targets = problem.targets(flow, knots)
         _check_links(problem, links)
         _warn_of_conflict(problem, free, flow, targets, tilt)
-        multipliers, details = (
-            None if estimate is None else -size * tilt,
-            {"method": "spline", "start": start},
-        )
-        return Outcome(
-            flow, targets, estimate, multipliers, _history(problem.data, flow, steps), details, links
-        )
+        multipliers = None if estimate is None else -size * tilt
+        details = {"method": "spline", "start": start}
+        history = _history(problem.data, flow, steps)
+        return Outcome(flow, targets, estimate, multipliers, history, details, links)
 
 
 def _unconstrained(problem: Problem, support: Flow) -> tuple[Flow, str]:
@@ -70,10 +67,7 @@ def _unconstrained(problem: Problem, support: Flow) -> tuple[Flow, str]:
     stated = Targets(problem.facts.statistics, problem.region)
     power = 2 if problem.facts.dimension <= 2 else 3  # Sobol points need lighter tails than cubature
     maps, start = fit_likelihood(
-        problem.data,
-        support,
-        problem.rng.spawn(1)[0],
-        lambda flow: bool(stated.are_measurable(flow, power).all()),
+        problem.data, support, problem.rng.spawn(1)[0], lambda f: bool(stated.are_measurable(f, power).all())
     )
     return support.then(maps), start
 
@@ -142,11 +136,8 @@ def _warn_of_conflict(problem: Problem, free: Flow, flow: Flow, targets: Targets
 
     def refit(constraints: list[Any]) -> float:
         some = Facts.declared(constraints, problem.facts.dimension, problem.facts.labels)
-        if any(
-            stated.source is pulled.source
-            for stated in (*some.statistics, *some.envelopes, *some.margins, *some.martingales)
-            for pulled in pulls
-        ):
+        records = (*some.statistics, *some.envelopes, *some.margins, *some.martingales)
+        if any(stated.source is pulled.source for stated in records for pulled in pulls):
             raise SolverError("a flow is too slow to refit for each constraint alone")
         return problem.data.carried(free.maps).log_likelihood()
 

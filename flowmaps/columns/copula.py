@@ -36,10 +36,8 @@ def from_scores(head: Flow, axes: list[int], scores: Array, x: Array) -> Array:
 def truncated_normal(lower: Array, upper: Array, shares: Array) -> tuple[Array, Array]:
     """Quantiles of the standard normal on intervals, and the logs of the intervals' probabilities."""
     side = np.where(lower > -upper, -1, 1)  # the left tail keeps its digits
-    far, near = (
-        special.log_ndtr(np.minimum(side * lower, side * upper)),
-        special.log_ndtr(np.maximum(side * lower, side * upper)),
-    )
+    far = special.log_ndtr(np.minimum(side * lower, side * upper))
+    near = special.log_ndtr(np.maximum(side * lower, side * upper))
     kept = -np.expm1(far - near)
     with np.errstate(divide="ignore"):
         z = side * special.ndtri_exp(near + np.log1p(-kept * np.where(side > 0, 1 - shares, shares)))

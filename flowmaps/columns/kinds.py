@@ -37,10 +37,8 @@ def apparent_facts(observed: Observed) -> list[Constraint]:
     is_mixed = bool(facts.lattices or facts.atoms)
     for axis, column in enumerate(points.T):
         low, high, places = column.min(), column.max(), atom_places(facts, axis)
-        on, is_whole = (
-            facts.labels[axis] if facts.labels and _is_named(facts) else axis,
-            np.all(column == np.rint(column)),
-        )
+        on = facts.labels[axis] if facts.labels and _is_named(facts) else axis
+        is_whole = np.all(column == np.rint(column))
         has_two_values = low < high and np.all((column == low) | (column == high))
         is_binary = has_two_values and ((low, high) == (0, 1) or counts.sum() >= _ROWS_FOR_TWO_KINDS)
         is_mixed |= bool(is_binary or (is_whole and low == 0 and counts[column == 0].sum() > 1))

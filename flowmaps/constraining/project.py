@@ -81,9 +81,8 @@ def _working_nodes(flow: Flow, targets: Targets, rng: np.random.Generator) -> No
     """Points that tell the statistics' scales; above two dimensions, C-steps are taken on them too."""
     if targets.region.dimension <= 2:
         return pilot_nodes(flow, targets, rng)
-    return sobol_nodes(
-        flow, targets, min(_WORKING_POINTS[len(targets.statistics) > 3], largest_part(targets)), rng
-    )
+    count = min(_WORKING_POINTS[len(targets.statistics) > 3], largest_part(targets))
+    return sobol_nodes(flow, targets, count, rng)
 
 
 def _carried_over(
@@ -99,21 +98,15 @@ def _carried_over(
         y, masses = widened_normals(np.concatenate(parts), tail_width(parts.shape[2]))
         after = Cloud(y, masses, -normal_logpdf(y)).carried_back(old).carried(descent.maps)
         x, ratios = targets.pull_back(flow, y).reshape(parts.shape), np.exp(after.logpdf())
-        pairs = np.array([masses, masses * ratios]).reshape(2, len(x), -1).swapaxes(0, 1)
-        gauges = (Gauge(targets, own) for own in x)
-        return np.array(
-            [
-                g.read(new).with_share - g.read(was).with_share
-                for g, (was, new) in zip(gauges, pairs, strict=True)
-            ]
-        )
+        pairs = np.array([masses, masses * ratios]).reshape(2, len(x), -1)
+        sets = zip((Gauge(targets, own) for own in x), *pairs, strict=True)
+        return np.array([gauge.read(new).with_share - gauge.read(was).with_share for gauge, was, new in sets])
 
     changes = Scrambles(change, targets.region.dimension, 512, largest_part(targets), rng)
     changes.refined(np.append(wanted / 3, np.inf), estimate.count // 4)
     values, errors = estimate.values + changes.mean[:-1], np.hypot(estimate.errors, changes.errors[:-1])
-    return Estimate(
-        values, errors, estimate.share_kept + changes.mean[-1], estimate.nodes, estimate.count + changes.count
-    )
+    share_kept = estimate.share_kept + changes.mean[-1]
+    return Estimate(values, errors, share_kept, estimate.nodes, estimate.count + changes.count)
 
 
 def _may_stretch(flow: Flow, targets: Targets) -> bool:

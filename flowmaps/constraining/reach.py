@@ -25,15 +25,9 @@ def unattainable(targets: Targets, nodes: Nodes) -> Array:
     """Which hard expectations are held at the end of their function's range, as a probability of 0 is."""
     values = nodes.reading.influence[:, nodes.gauge.kept]
     least, most = values.min(axis=1), values.max(axis=1)
-    is_plain = np.array(
-        [stated.function is not None and stated not in targets.weak for stated in targets.statistics]
-    )
-    return (
-        is_plain
-        & np.isinf(targets.weights)
-        & (least < most)
-        & ((least == targets.upper) | (most == targets.lower))
-    )
+    is_plain = np.array([own.function is not None and own not in targets.weak for own in targets.statistics])
+    is_at_end = (least < most) & ((least == targets.upper) | (most == targets.lower))
+    return is_plain & np.isinf(targets.weights) & is_at_end
 
 
 def reach_for_unseen(flow: Flow, targets: Targets, nodes: Nodes) -> list[Map]:

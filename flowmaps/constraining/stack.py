@@ -100,9 +100,8 @@ class Stack:
     @property
     def is_gentle(self) -> bool:
         """Whether its slopes stay clear of their floor, which would leave a cliff in the density."""
-        return all(
-            move.strain(own) < _MOST_STRAIN for move, own in zip(self.moves, self.coefficients, strict=True)
-        )
+        pairs = zip(self.moves, self.coefficients, strict=True)
+        return all(move.strain(own) < _MOST_STRAIN for move, own in pairs)
 
     @cached_property
     def maps(self) -> list[Map]:
@@ -138,10 +137,8 @@ def _moves(matrices: Array, urgency: Array) -> list[_SplineMove | _LinearMove]:
         return [_SplineMove(np.ones(1), none, (321, 1))]
     if dimension == 2:
         second, first = np.linalg.eigh(matrices.sum(axis=0))[1].T
-        return [
-            _SplineMove(second, first, (49, 49)),
-            *(_SplineMove(a, none, (129, 1)) for a in (second, first)),
-        ]
+        ridge_moves = [_SplineMove(along, none, (129, 1)) for along in (second, first)]
+        return [_SplineMove(second, first, (49, 49)), *ridge_moves]
     ridges: list[Array] = []
     planes: list[Array] = []
     for matrix in matrices[np.argsort(-urgency)]:

@@ -101,10 +101,8 @@ class Gauge:
     def read(self, masses: Array) -> Reading:
         kept = masses * self.kept
         probabilities = kept / kept.sum()
-        values, influence = (
-            self._table @ probabilities,
-            self._table.copy() if self._nonlinear else self._table,
-        )
+        values = self._table @ probabilities
+        influence = self._table.copy() if self._nonlinear else self._table
         copies = len(self._images) // len(self.x)
         for row in self._nonlinear:
             found = self._statistics[row].measure(self._images, np.tile(probabilities / copies, copies))

@@ -59,12 +59,8 @@ def converges(flow: Flow, integrands: Integrands, power: int) -> Array:
     if not integrands.statistics:
         return np.ones(0, bool)
     dimension = integrands.region.dimension
-    rays = np.vstack(
-        [
-            np.eye(dimension),
-            np.random.default_rng(0).standard_normal((min(12 * (dimension - 1), 40), dimension)),
-        ]
-    )
+    askew = np.random.default_rng(0).standard_normal((min(12 * (dimension - 1), 40), dimension))
+    rays = np.vstack([np.eye(dimension), askew])
     rays = np.vstack([rays, -rays]) / np.tile(np.linalg.norm(rays, axis=1), 2)[:, None]
     radii = np.append(_NEAR, _FAR)
     masses = np.repeat(np.exp(-(radii**2)), len(rays))
@@ -74,7 +70,6 @@ def converges(flow: Flow, integrands: Integrands, power: int) -> Array:
         sizes = np.abs(influence - influence[:, :1]).reshape(-1, len(radii), len(rays)).max(axis=2)
         logs = power * np.log(sizes) - radii**2 / 2
         # What is zero all around the centre is judged against where it begins.
-        peak = np.maximum(
-            logs[:, : len(_NEAR)].max(axis=1), np.where(sizes[:, len(_NEAR) - 1] == 0, 0, -np.inf)
-        )
+        floor = np.where(sizes[:, len(_NEAR) - 1] == 0, 0, -np.inf)
+        peak = np.maximum(logs[:, : len(_NEAR)].max(axis=1), floor)
         return logs[:, len(_NEAR) :].max(axis=1) <= peak - 5

@@ -57,9 +57,8 @@ class Layout:
         within = self.ends[:, :1] + np.diff(self.ends) * (cube[..., 0] * len(cube) % 1)
         cube[..., 0] = np.minimum(within, 1 - 2.0**-53)
         z, masses = widened_normals(cube, np.append(1, np.full(cube.shape[2] - 1, self.width)))
-        return Draw(
-            z, masses * (self._probabilities * self.width ** (cube.shape[2] - 1) / cube.shape[1])[:, None]
-        )
+        shares = self._probabilities * self.width ** (cube.shape[2] - 1) / cube.shape[1]
+        return Draw(z, masses * shares[:, None])
 
     def placed(self, draw: Draw, means: Array, factors: Array) -> Array:
         """The points (m, d), for components with these means and Cholesky factors."""
@@ -100,9 +99,8 @@ class Layout:
         plain = self.shares**0.7 / np.sum(self.shares**0.7)
         needs = needs / needs.sum() * (1 - defence) if 0 < needs.sum() < np.inf else np.zeros(len(needs))
         totals = np.bincount(self.owners, needs) + defence * plain
-        counts = 1 + np.diff(np.rint(np.cumsum([0, *totals]) / totals.sum() * (count - len(totals)))).astype(
-            int
-        )
+        passed = np.rint(np.cumsum([0, *totals]) / totals.sum() * (count - len(totals)))
+        counts = 1 + np.diff(passed).astype(int)
         ends = []
         for owner, own in enumerate(counts):
             old = np.append(0, self.ends[self.owners == owner, 1])

@@ -66,9 +66,8 @@ class Scrambles:
     def _next(self, streams: list[Stream]) -> Array:
         """The values on the next `size` points of each."""
         part = min(self.size, self._largest)
-        groups = [
-            streams[at : at + self._largest // part] for at in range(0, len(streams), self._largest // part)
-        ]
+        together = self._largest // part
+        groups = [streams[at : at + together] for at in range(0, len(streams), together)]
 
         def each() -> Array:
             return np.vstack([self._read(np.array([stream(part) for stream in group])) for group in groups])

@@ -41,9 +41,8 @@ def marginal_table(flow: Flow, region: Region, axis: int, wanted: float, rng: np
 
     # The finer the knots, the more the noise between them shows in a density. A lattice has none.
     count = 300 if region.cells.steps[axis] else 100
-    return profile(
-        column, region.dimension, wanted, rng, count, head.on_line(region.support.cuts(axis)[1:-1])
-    )
+    cuts = head.on_line(region.support.cuts(axis)[1:-1])
+    return profile(column, region.dimension, wanted, rng, count, cuts)
 
 
 @np.errstate(all="ignore")

@@ -15,9 +15,7 @@ from flowmaps.maps.flow import Flow
 
 _FIRST_POINTS, _LESSON_POINTS = 1 << 9, 1 << 12
 _LESSON_SHARE = 12  # lessons are given once the points needed are this many times those of one
-_RIVAL_POINTS = (
-    2 * _LESSON_SHARE * _LESSON_POINTS
-)  # another form is tried if the work would buy so many of its points
+_RIVAL_POINTS = 2 * _LESSON_SHARE * _LESSON_POINTS  # another form is tried if the work would buy so many
 _LARGEST_PART, _MOST_ENTRIES = 1 << 14, 1 << 23
 _MOST_CHEAP_POINTS = 1 << 20  # a term that costs less than the whole flow may pass the budget, up to this
 _POINTS_PER_ERROR = 10  # times deviation / error wanted: an event that so many points all miss is negligible
@@ -38,9 +36,8 @@ def tail_width(dimension: int) -> float:
 
 def largest_part(integrands: Integrands) -> int:
     """The most points whose tables may be held at one time."""
-    return 1 << int(
-        np.log2(_MOST_ENTRIES // max(len(integrands.statistics) + 1, integrands.region.flips.size))
-    )
+    rows = max(len(integrands.statistics) + 1, integrands.region.flips.size)
+    return 1 << int(np.log2(_MOST_ENTRIES // rows))
 
 
 def frame_along(y: Array, quantities: Array) -> Array:
@@ -70,17 +67,17 @@ def integrate_by_sobol(
         trial = searched(term, frames, not plan)
         for other in others:
             if trial.work > _RIVAL_POINTS * other.cost:
-                trial = min(trial, searched(other, frames, False), key=lambda own: own.work)
+                trial = min(trial, searched(other, frames, False), key=_work)
         plan.append(trial)
-    if not plan or (len(plan) > 1 and _work(plan) > 4 * _RIVAL_POINTS * flow.cost):
-        single = [searched(whole(flow, integrands), _frames(pilot, wanted)[bool(plan) :], True)]
-        plan = min(single, plan or single, key=_work)
+    if not plan or (len(plan) > 1 and _work(*plan) > 4 * _RIVAL_POINTS * flow.cost):
+        single = searched(whole(flow, integrands), _frames(pilot, wanted)[bool(plan) :], True)
+        plan = plan if plan and _work(*plan) < _work(single) else [single]
     values, errors, count = np.zeros(len(wanted)), np.zeros(len(wanted)), 0
     least = _POINTS_PER_ERROR * np.max(in_units(deviations, wanted))
-    plan.sort(key=lambda trial: trial.work)
+    plan.sort(key=_work)
     for at, trial in enumerate(plan):
         # The total work is least if each term's share of the variance goes as the root of its work.
-        share = np.sqrt((trial.work + 1) / _work(plan[at:])).clip(0.1, 1)
+        share = np.sqrt((trial.work + 1) / _work(*plan[at:])).clip(0.1, 1)
         left = np.sqrt(np.maximum(wanted**2 - errors**2, wanted**2 / 2) * share)
         search, _, found = trial
         found.refined(left, search.budget, 0 if isinstance(search.term, Reweighted) else least)
@@ -112,7 +109,8 @@ class _Trial(NamedTuple):
         return self.needed * self.search.term.cost
 
 
-def _work(plan: list[_Trial]) -> float:
+def _work(*plan: _Trial) -> float:
+    """That of a sum of terms, when they share its error in the best way."""
     return sum(np.sqrt(trial.work + 1) for trial in plan) ** 2
 
 
@@ -135,9 +133,7 @@ class _Search:
         size = min(_LESSON_POINTS * (2 if lessons > _LESSON_SHARE**2 else 1), self.largest)
         urgency = (in_units(errors, self.wanted) / first.found.shortfall(self.wanted)) ** 2
         taught = (self._taught(own, 3 * (may_turn and own is layouts[-1]), urgency, size) for own in layouts)
-        return min(
-            (self._tried(own, _FIRST_POINTS * len(layouts) ** 2) for own in taught), key=lambda t: t.work
-        )
+        return min((self._tried(own, _FIRST_POINTS * len(layouts) ** 2) for own in taught), key=_work)
 
     def _read(self, layout: Layout, draws: list[Draw]) -> Iterator[Read]:
         u = [layout.placed(draw, self.term.mixture.means, self.term.mixture.factors) for draw in draws]
@@ -145,9 +141,8 @@ class _Search:
 
     def _tried(self, layout: Layout, size: int) -> _Trial:
         def values(parts: Array) -> Array:
-            return np.array(
-                [read.values for read in self._read(layout, [layout.draw(part) for part in parts])]
-            )
+            draws = [layout.draw(part) for part in parts]
+            return np.array([read.values for read in self._read(layout, draws)])
 
         return _Trial(self, layout, Scrambles(values, layout.frames.shape[1], size, self.largest, self.rng))
 

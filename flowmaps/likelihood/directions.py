@@ -141,11 +141,9 @@ def _climb(data: Cloud, along: Array, across: Array) -> tuple[Array, Array]:
         trial = left @ right
         trial_gains, trial_gradients = _evidence_and_gradient(data, trial)
         better = trial_gains > gains
-        pairs[better], gains[better], gradients[better] = (
-            trial[better],
-            trial_gains[better],
-            trial_gradients[better],
-        )
+        pairs[better] = trial[better]
+        gains[better] = trial_gains[better]
+        gradients[better] = trial_gradients[better]
         angles *= np.where(better, 1.1, 0.4)
     order = np.argsort(-gains)
     return pairs[order, :, 0], pairs[order, :, 1]
@@ -162,6 +160,5 @@ def _evidence_and_gradient(data: Cloud, pairs: Array) -> tuple[Array, Array]:
     by_v = np.einsum("kmj,kmj->km", along @ fitted, second.slopes.take(v, axis=0))
     gradients = np.stack([(by_u * data.weights) @ data.y, (by_v * data.weights) @ data.y], axis=2)
     overlap = pairs.transpose(0, 2, 1) @ gradients
-    return evidence(scores, _variances(), size), gradients - pairs @ (
-        overlap + overlap.transpose(0, 2, 1)
-    ) / 2
+    tangents = gradients - pairs @ (overlap + overlap.transpose(0, 2, 1)) / 2
+    return evidence(scores, _variances(), size), tangents

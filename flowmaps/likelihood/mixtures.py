@@ -34,10 +34,8 @@ class _Points:
         data, dimension = data.rows(slice(count)), data.y.shape[1]
         self.frame, self.weights = whitening(data), data.weights
         self.z = self.frame.forward(data.y)[0]
-        self.features, self._stray = (
-            monomials(self.z),
-            normal_logpdf(self.z / width) - dimension * np.log(width),
-        )
+        self.features = monomials(self.z)
+        self._stray = normal_logpdf(self.z / width) - dimension * np.log(width)
         self._kind = [2 + 0.5 * dimension, NORMAL, 1 + 0.5 * dimension]
 
     def settled(self, shares: Array, sweeps: int) -> _Gaussians:
@@ -117,6 +115,5 @@ def mixture(draft: Draft, shares: Array, width: float) -> Draft:
     faint, means = points.faint(batch), np.vstack([batch.means[0], np.zeros(dimension)])
     step = Rosenblatt(np.append((1 - faint) * weights, faint), means, np.linalg.cholesky(covariances))
     optimism = points.likelihood(batch, batch.logpdf(points.features)) - points.score(batch)
-    return draft.then(
-        [points.frame, step], optimism * draft.data.weights.sum() / points.weights.sum()
-    ).tightened()
+    optimism = optimism * draft.data.weights.sum() / points.weights.sum()
+    return draft.then([points.frame, step], optimism).tightened()

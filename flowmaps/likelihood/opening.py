@@ -53,10 +53,8 @@ def _options(data: Cloud, axis: int, lower: float, upper: float) -> list[list[Ma
 def _evened(box: Straightened, axis: int) -> Table:
     """After a probit, the table that makes this coordinate normal for even points in the polytope."""
     edges, step = np.linspace(-7, 7, 701, retstep=True)
-    middles, ends = (
-        np.append(edges - step / 2, edges[-1] + step / 2),
-        np.nan_to_num([box.lower, box.upper], posinf=0, neginf=0),
-    )
+    middles = np.append(edges - step / 2, edges[-1] + step / 2)
+    ends = np.nan_to_num([box.lower, box.upper], posinf=0, neginf=0)
     shares = np.tile(sobol_uniforms(64, len(box.lower), np.random.default_rng(0)), (len(middles), 1))
     shares = with_column(shares, np.asarray(axis), special.ndtr(middles).repeat(64))
     straight = Flow(tuple(box.maps))

@@ -104,9 +104,8 @@ def solve_increasing(
                 step /= np.clip(1 + step * bend / (2 * slope), 0.5, 2)
         roots[rows] = x + step
         # The error after a step is about the cube of its length; by Newton's method, the square.
-        allowed = rounding ** (0.385 if bend is None else 0.256) / np.maximum(
-            slope, 1
-        ) + 4 * rounding * np.abs(x)
+        short = rounding ** (0.385 if bend is None else 0.256)
+        allowed = short / np.maximum(slope, 1) + 4 * rounding * np.abs(x)
         going = np.flatnonzero(~(np.abs(step) <= allowed))
         if len(going) < len(rows):
             rows, x, lower, upper, target, last_step, value, step = (

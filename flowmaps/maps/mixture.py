@@ -69,10 +69,8 @@ class _Conditionals:
 
     def standardised(self, axis: int) -> Array:
         """Turn to a coordinate, and give its standard scores in each component."""
-        (slopes, intercepts), self.scales = (
-            self._mixture.regressions,
-            self._mixture.factors[:, axis, axis, None],
-        )
+        (slopes, intercepts) = self._mixture.regressions
+        self.scales = self._mixture.factors[:, axis, axis, None]
         row = np.column_stack([-slopes[:, axis, :axis], np.ones(len(slopes), slopes.dtype)])
         z = row / self.scales @ self._x[:, : axis + 1].T
         z -= intercepts[:, axis, None] / self.scales
@@ -93,10 +91,8 @@ class _Conditionals:
         """The values of the coordinate whose normal scores are `y`, given the standard scores of zero."""
 
         def equation(x: Array, rows: Array) -> tuple[Array, Array, Array]:
-            z, shares, logs = (
-                part if len(rows) == len(y) else part.take(rows, axis=1)
-                for part in (at_zero, self.shares, self.log_shares)
-            )
+            given = at_zero, self.shares, self.log_shares
+            z, shares, logs = given if len(rows) == len(y) else (part.take(rows, axis=1) for part in given)
             z = z + x / self.scales
             scores, parts = _scores(z, shares, logs)
             slope = 1 / self.scales[:, 0] @ parts

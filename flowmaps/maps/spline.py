@@ -96,9 +96,8 @@ class SplineLayer(Map):
         u = np.linspace(-1, 1, max(_TABLE_SIZE // len(across), rows)) * (REACH + 2 * spacing(rows))
         pushes = self._push(np.tile(u, len(across)), *_split(np.repeat(across, len(u)), columns))[0]
         pushes = pushes.reshape(len(across), -1)
-        targets, step = np.linspace(
-            u[0] + pushes[:, 0].min(), u[-1] + pushes[:, -1].max(), len(u), retstep=True
-        )
+        ends = u[0] + pushes[:, 0].min(), u[-1] + pushes[:, -1].max()
+        targets, step = np.linspace(*ends, len(u), retstep=True)
         table = np.array([np.interp(targets, u + own, own) for own in pushes], self.coefficients.dtype)
         return float(targets[0]), float(step), table
 
@@ -106,10 +105,8 @@ class SplineLayer(Map):
     def _polynomials(self) -> Array:
         """D on each cell, indexed by the power of v, the power of u, and the cell."""
         cells = sliding_window_view(np.pad(self.coefficients, 2, mode="edge"), (4, 4))
-        table = (_POWERS @ cells @ _POWERS.T).reshape(-1, 4, 4).T
-        return np.ascontiguousarray(
-            table if self.coefficients.shape[1] > 1 else table[:1], self.coefficients.dtype
-        )
+        table = (_POWERS @ cells @ _POWERS.T).reshape(-1, 4, 4).T.astype(self.coefficients.dtype, order="C")
+        return table if self.coefficients.shape[1] > 1 else table[:1]
 
     def _push(self, u: Array, column: Array, s: Array) -> tuple[Array, Array, Array]:
         rows, columns = self.coefficients.shape
@@ -124,11 +121,8 @@ class SplineLayer(Map):
         square = c[2] + cubic
         linear = c[1] + t * square
         square += cubic
-        return (
-            c[0] + t * linear,
-            (linear + t * square) / spacing(rows),
-            (square + cubic) * (2 / spacing(rows) ** 2),
-        )
+        slope, bend = (linear + t * square) / spacing(rows), (square + cubic) * (2 / spacing(rows) ** 2)
+        return c[0] + t * linear, slope, bend
 
 
 def spacing(count: int) -> float:

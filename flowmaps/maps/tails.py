@@ -79,6 +79,5 @@ class Taper(AxisMap):
     def shrink(self, u: Array) -> Array:
         half = self.side * (u - self.edge) / 2
         near = np.clip(half, -40, 40)
-        return u + 2 * self.side * (
-            np.log(np.arcsinh(np.exp(near)) + np.maximum(half - 40, 0)) - np.maximum(half, -40)
-        )
+        log_t = np.log(np.arcsinh(np.exp(near)) + np.maximum(half - 40, 0))
+        return u + 2 * self.side * (log_t - np.maximum(half, -40))

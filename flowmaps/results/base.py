@@ -51,9 +51,8 @@ class FittedFlow(Density):
         values = self.region.logpdf(self.flow, latent)
         if cells.axes:
             rows = np.any(np.less(*cells.around(x)), axis=1) & self.region.support.allows(latent)
-            values[rows] = (
-                in_chunks(self._over_cells, x[rows], 256) - np.log(cells.steps[cells.steps > 0]).sum()
-            )
+            log_volume = np.log(cells.steps[cells.steps > 0]).sum()
+            values[rows] = in_chunks(self._over_cells, x[rows], 256) - log_volume
             values[cells.strays(x).any(axis=1)] = -np.inf
         return values - np.log(self._share_kept)
 
@@ -64,10 +63,8 @@ class FittedFlow(Density):
         scores, volumes = self._sampler.points(*cell_scores(head, self.region, x), self._cell_shares)
         # The axes with cells are past the head already, and have no bounds there.
         rest = Flow(tuple(step for step in head.maps if vars(step)["axis"] not in axes)).then(body.maps)
-        logs = (
-            self.region.opened(axes).logpdf(rest, scores.reshape(-1, self.dimension)).reshape(volumes.shape)
-        )
-        return np.nan_to_num(log_sum(logs + volumes, 1), nan=-np.inf, neginf=-np.inf)
+        logs = self.region.opened(axes).logpdf(rest, scores.reshape(-1, self.dimension))
+        return np.nan_to_num(log_sum(logs.reshape(volumes.shape) + volumes, 1), nan=-np.inf, neginf=-np.inf)
 
     @cached_property
     def _sampler(self) -> CellSampler:

@@ -179,17 +179,14 @@ class FlowSection:
     def conditional(self, axis: Axes, value: Any) -> UnivariateFlow | FlowSection:
         """The distribution of its other columns, given the `value` of one column or of each in a list."""
         named = [self._axes[position] for position in _positions(axis, self.axis_names)]
-        values, rest = (
-            as_finite(value, "value").ravel(),
-            [other for other in self._axes if other not in named],
-        )
+        values = as_finite(value, "value").ravel()
+        rest = [other for other in self._axes if other not in named]
         if len(values) != len(named):
             raise InputError(f"{len(named)} columns are given, but {len(values)} values")
         if not rest:
             raise InputError("every column is given, which leaves no distribution")
-        section = FlowSection(
-            self._whole, {**self._given, **dict(zip(named, values.tolist(), strict=True))}, rest
-        )
+        given = {**self._given, **dict(zip(named, values.tolist(), strict=True))}
+        section = FlowSection(self._whole, given, rest)
         return section if len(rest) > 1 else section.marginal(0)
 
     @waiting("integrating")
@@ -206,9 +203,8 @@ class FlowSection:
         holes = region.support.holes
         covers = np.delete((holes[:, 0] <= lower) & (holes[:, 1] >= upper), axis, axis=1).all(axis=1)
         ends = extent(region.support, axis, self._given)[:, None]
-        return on_line(
-            line, Region.box(ends[0], ends[1], holes[covers][..., [axis]], region.cells.on([axis]))
-        )
+        own = Region.box(ends[0], ends[1], holes[covers][..., [axis]], region.cells.on([axis]))
+        return on_line(line, own)
 
     def save(self, path: PathLike) -> None:
         """Write it, with the whole flow, as versioned JSON that `flowmaps.load` reads."""

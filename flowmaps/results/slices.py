@@ -64,9 +64,8 @@ class Slice:
         full[:, self._free] = w
         latent = self._chart.inverse(full)
         again, log_jacobian = self._chart.forward(latent)
-        is_exact = np.all(
-            np.abs(again - full) < 0.1 + 1e-6 * np.abs(full), axis=1
-        )  # not rounded on to a bound
+        # Not rounded on to a bound.
+        is_exact = np.all(np.abs(again - full) < 0.1 + 1e-6 * np.abs(full), axis=1)
         logs = self.region.logpdf(self.flow, latent) - log_jacobian
         return latent, np.where(is_exact & (logs < np.inf), logs, -np.inf)
 
@@ -75,9 +74,8 @@ class Slice:
         """In the chart, the draws whose given columns are nearest to the given values."""
         distances, rng = np.zeros(len(self._draws)), np.random.default_rng(0)
         for axis in self.given:
-            scores = rank_scores(
-                np.append(self._draws[:, axis], self._point[axis]), np.ones(len(distances) + 1)
-            )
+            column = np.append(self._draws[:, axis], self._point[axis])
+            scores = rank_scores(column, np.ones(len(column)))
             distances += (scores[:-1] - scores[-1]) ** 2
         near = self._draws[np.argsort(distances)[:_NEIGHBOURS]]
         for axis, ends in self._cells.items():
@@ -102,9 +100,8 @@ class Slice:
         maps = Flow((whitening(Cloud.at(self._neighbours, np.ones(len(self._neighbours)))),))
         best, is_flexible = (0.0, maps, 0.0), False
         for _ in range(_MOST_ROUNDS):
-            w, _, logs = self._weighed(
-                maps.then([tails]), sobol_normals(_ROUND_POINTS, np.ones(size), rng)[0]
-            )
+            y = sobol_normals(_ROUND_POINTS, np.ones(size), rng)[0]
+            w, _, logs = self._weighed(maps.then([tails]), y)
             if np.isfinite(logs).sum() <= 2 * size:
                 raise self._nothing_there()
             share, gained = _effective_share(logs), _effective_share(logs) / max(best[0], 1e-300)
@@ -137,9 +134,8 @@ class Slice:
         """By rejection."""
         found = [self._draws[:0]]
         while sum(map(len, found)) < count:
-            latent, factors = self._pulled(
-                rng.standard_normal((min(4 * count + 64, 1 << 16), len(self._free)))
-            )
+            y = rng.standard_normal((min(4 * count + 64, 1 << 16), len(self._free)))
+            latent, factors = self._pulled(y)
             found.append(latent[rng.random(len(factors)) < factors])
         return self._values(np.concatenate(found)[:count])
 
@@ -151,9 +147,8 @@ class Slice:
         def table(uniforms: Array) -> tuple[Array, Array]:
             y, masses = widened_normals(uniforms, 1 + 0.3 / size)
             latent, factors = self._pulled(y)
-            return functions(self._values(latent[factors > 0])), _shares(
-                np.log((masses * factors)[factors > 0])
-            )
+            kept = factors > 0
+            return functions(self._values(latent[kept])), _shares(np.log((masses * factors)[kept]))
 
         values, shares = table(sobol_uniforms(_ROUND_POINTS, size, rng))
         deviations = np.sqrt((values - (values @ shares)[:, None]) ** 2 @ shares)
