@@ -59,7 +59,7 @@ def r_seconds(package: str, samples: list[np.ndarray]) -> float | None:
 
 
 def show(job: str, ours: float, peer: str, theirs: float | None) -> None:
-    verdict = f"{1e3 * theirs:9.1f} ms  {theirs / ours:6.1f} times ours" if theirs else "did not finish"
+    verdict = f"{1e3 * theirs:9.1f} ms  {theirs / ours:6.2f} times ours" if theirs else "did not finish"
     print(f"{job:28}{1e3 * ours:8.1f} ms   {peer:18}{verdict}", flush=True)
 
 
