@@ -18,6 +18,8 @@ _DAMPINGS = np.geomspace(1e-9, 1e12, 43)
 _LONGEST_TRIP = 1.0  # the points are drawn afresh after this distance, before their weights grow uneven
 _SHORT_TRIP = 0.15  # after a longer one, a step's share of the noise in Sobol points needs a second look
 _SMALL_MISS, _LARGE_MISS = 0.2, 0.5
+_MANY_LAYERS = 16  # for a short way too, one affine map is then worth trying: it is far cheaper to integrate
+_MOST_NOISE = 6  # goals: a residual this large still leaves room in its tolerance for the errors
 _MOST_STEPS, _PATIENCE = 150, 12
 
 
@@ -57,14 +59,15 @@ class Descent:
         """Step towards residuals within `goal`. Gives the nodes, the values, and whether to believe them."""
         nodes, travelled, last = estimate.nodes, 0.0, np.inf
         offset = estimate.values - nodes.reading.values  # the error of these nodes, which short steps keep
+        noise = min(3 * np.max(in_units(estimate.errors, goal), initial=0), _MOST_NOISE)
         while True:
             values = nodes.reading.values + offset
             residuals = self.residuals(values, self.tilt)
             if travelled > _LONGEST_TRIP:
                 return nodes, values, False
             # Similar statistics have unlike errors, which no smooth layer can follow, and none should.
-            miss = np.max(in_units(np.abs(residuals), np.maximum(goal, 3 * estimate.errors)), initial=0)
-            if np.all(np.abs(residuals) <= goal) or last / 2 < miss <= 1:
+            miss = np.max(in_units(np.abs(residuals), goal), initial=0)
+            if np.all(np.abs(residuals) <= goal) or last / 2 < miss <= noise:
                 return nodes, values, nodes.reading.dimension <= 2 or travelled < _SHORT_TRIP
             if self._steps >= _MOST_STEPS or self._slow_steps >= _PATIENCE:
                 raise Stalled
@@ -81,7 +84,8 @@ class Descent:
         stack = self.stacks[-1] if amending else Stack.identity(nodes, urgency)
         cloud = nodes.cloud.carried_back(stack.maps) if amending else nodes.cloud
         model = Linearisation(stack, nodes, units)
-        if may_stretch and before > _LARGE_MISS:
+        is_long = before > _LARGE_MISS
+        if may_stretch and (is_long or (not amending and len(stack.moves) > _MANY_LAYERS)):
             model = _linear_if_it_serves(model, nodes, units, residuals / units)
         while self._radius > _SMALLEST_RADIUS:
             tilt, length = self._best_tilt(model, values, units, before)
@@ -99,7 +103,7 @@ class Descent:
                 if surprise < 0.5 * promised:
                     self._radius = min(2 * self._radius, _LARGEST_RADIUS)
                 self._count_step(1 - after / before, promised / before, length)
-                self.tilt, self._may_amend = tilt, nodes.reading.dimension > 2 and model.stack is stack
+                self.tilt, self._may_amend = tilt, nodes.reading.dimension > 2 and (model.stack is stack or not is_long)
                 kept = len(self.stacks) - amending
                 self.stacks[kept:] = [pulled]
                 self.costs[kept:] = [0.5 * np.mean((self.targets.misses(reached) / units) ** 2)]

@@ -64,7 +64,7 @@ def project(
         near = np.max([allowed, roughness * estimate.nodes.reading.scales, 3 * estimate.errors], axis=0)
         goal = allowed / (10 if is_sampled else 20) if arrived else near  # noise is not worth a step
         is_spent = arrived and 4 * estimate.count > most_points(targets)  # no room to split every cell
-        if is_spent and np.any(_SURE * estimate.errors > margin * wanted):
+        if is_spent and np.any(estimate.errors > 2 * wanted):
             raise SolverError(_unmeasured(targets, estimate, int(np.argmax(estimate.errors / wanted))))
         try:
             if audits > _MOST_AUDITS:
@@ -103,7 +103,7 @@ def _carried_over(
         return np.array([gauge.read(new).with_share - gauge.read(was).with_share for gauge, was, new in sets])
 
     changes = Scrambles(change, targets.region.dimension, 512, largest_part(targets), rng)
-    changes.refined(np.append(wanted / 3, np.inf), estimate.count // 4)
+    changes.refined(np.append(wanted / 3, np.inf), estimate.count)
     values, errors = estimate.values + changes.mean[:-1], np.hypot(estimate.errors, changes.errors[:-1])
     share_kept = estimate.share_kept + changes.mean[-1]
     return Estimate(values, errors, share_kept, estimate.nodes, estimate.count + changes.count)
