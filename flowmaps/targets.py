@@ -19,7 +19,7 @@ from flowmaps.maps.flow import Flow
 from flowmaps.region import Region
 
 MOST_STATISTICS = 500
-_LOOSE_TOLERANCE = 1e-3
+LOOSE_TOLERANCE = 1e-3
 
 
 class MissedConstraintWarning(UserWarning):
@@ -90,7 +90,7 @@ class Targets(Integrands):
     @cached_property
     def tolerances(self) -> Array:
         loose = np.isfinite(self.weights) | np.array([own in self.weak for own in self.statistics], bool)
-        return np.maximum(tolerance(self.region), loose * _LOOSE_TOLERANCE)
+        return np.maximum(tolerance(self.region), loose * LOOSE_TOLERANCE)
 
     def excess(self, values: Array) -> Array:
         """How far outside its limits each value lies; negative inside."""

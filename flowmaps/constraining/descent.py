@@ -11,7 +11,7 @@ from flowmaps.constraining.stack import Linearisation, Stack
 from flowmaps.integration.gauge import Estimate, Nodes
 from flowmaps.integration.points import in_units
 from flowmaps.maps.base import Map
-from flowmaps.targets import Targets
+from flowmaps.targets import LOOSE_TOLERANCE, Targets
 
 _LARGEST_RADIUS, _SMALLEST_RADIUS = 0.6, 1e-4
 _DAMPINGS = np.geomspace(1e-9, 1e12, 43)
@@ -21,10 +21,12 @@ _SMALL_MISS, _LARGE_MISS = 0.2, 0.5
 _MANY_LAYERS = 16  # for a short way too, one affine map is then worth trying: it is far cheaper to integrate
 _MOST_NOISE = 6  # goals: a residual this large still leaves room in its tolerance for the errors
 _MOST_STEPS, _PATIENCE = 150, 12
+_MOST_READS = 1 << 28  # of one tightly held statistic at one point, over all the steps
+_TOO_MANY = "in two dimensions a flow's steps read at most 2^28 values, enough for about 60 hard prices"
 
 
 class Stalled(Exception):
-    """The C-steps have stopped bringing the statistics nearer to their limits."""
+    """The C-steps have stopped bringing the statistics nearer to their limits. It may say why."""
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Descent:
     _radius: float = _LARGEST_RADIUS
     _steps: int = 0
     _slow_steps: int = 0
+    _reads: int = 0
     _may_amend: bool = False
 
     @property
@@ -71,6 +74,9 @@ class Descent:
                 return nodes, values, nodes.reading.dimension <= 2 or travelled < _SHORT_TRIP
             if self._steps >= _MOST_STEPS or self._slow_steps >= _PATIENCE:
                 raise Stalled
+            self._reads += len(nodes.masses) * int(np.sum(self.targets.tolerances < LOOSE_TOLERANCE))
+            if self._reads > _MOST_READS:
+                raise Stalled(_TOO_MANY)
             nodes, length = self._step(nodes, offset, residuals, may_stretch)
             travelled, last = travelled + length, miss if length else last
 
@@ -103,7 +109,10 @@ class Descent:
                 if surprise < 0.5 * promised:
                     self._radius = min(2 * self._radius, _LARGEST_RADIUS)
                 self._count_step(1 - after / before, promised / before, length)
-                self.tilt, self._may_amend = tilt, nodes.reading.dimension > 2 and (model.stack is stack or not is_long)
+                self.tilt, self._may_amend = (
+                    tilt,
+                    nodes.reading.dimension > 2 and (model.stack is stack or not is_long),
+                )
                 kept = len(self.stacks) - amending
                 self.stacks[kept:] = [pulled]
                 self.costs[kept:] = [0.5 * np.mean((self.targets.misses(reached) / units) ** 2)]

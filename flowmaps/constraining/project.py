@@ -70,9 +70,9 @@ def project(
             if audits > _MOST_AUDITS:
                 raise Stalled
             nodes, values, arrived = descent.run(estimate, goal, _may_stretch(flow, targets))
-        except Stalled:
+        except Stalled as stalled:
             diagnose()
-            raise SolverError(_complaint(targets, estimate, doubts)) from None
+            raise SolverError(_complaint(targets, estimate, doubts, str(stalled))) from None
         flow = start.then(descent.maps)
         pilot = _working_nodes(flow, targets, rng)
 
@@ -138,13 +138,13 @@ def _unmeasured(targets: Targets, estimate: Estimate, row: int) -> str:
     )
 
 
-def _complaint(targets: Targets, estimate: Estimate, doubts: Array) -> str:
+def _complaint(targets: Targets, estimate: Estimate, doubts: Array, why: str) -> str:
     worst = int(np.argmax(np.nan_to_num(doubts, nan=np.inf)))
     miss, culprit = abs(targets.misses(estimate.values)[worst]), names([targets.statistics[worst].source])
+    why = why or "the constraints may lie too far from the data, or leave almost no room"
     if miss < 4 * estimate.errors[worst]:
         return _unmeasured(targets, estimate, worst)
     return (
-        f"the flow could not be brought to meet {culprit}, which was last missed by {miss:.3g}; the "
-        "constraints may lie too far from the data, or leave almost no room. Make it .soft(), or use "
-        "episplines.fit"
+        f"the flow could not be brought to meet {culprit}, which was last missed by {miss:.3g}; {why}. "
+        "Make it .soft(), or use episplines.fit"
     )

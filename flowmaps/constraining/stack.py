@@ -136,7 +136,7 @@ def _moves(matrices: Array, urgency: Array) -> list[_SplineMove | _LinearMove]:
     if dimension == 1:
         return [_SplineMove(np.ones(1), none, (321, 1))]
     if dimension == 2:
-        second, first = np.linalg.eigh(matrices.sum(axis=0))[1].T
+        second, first = np.linalg.eigh(matrices[np.argmax(urgency)])[1].T
         ridge_moves = [_SplineMove(along, none, (129, 1)) for along in (second, first)]
         return [_SplineMove(second, first, (49, 49)), *ridge_moves]
     ridges: list[Array] = []
