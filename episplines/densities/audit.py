@@ -208,10 +208,8 @@ def _pointwise(logpdf: Callable[[Array], Array], facts: Facts, survey: Survey) -
     if not shapes or not (lines := list(survey.lines)):
         return findings
     # The lines are taken end to end. A new stretch begins with each, and after each hole.
-    t, owners = (
-        np.concatenate([line.t for line in lines]),
-        np.arange(len(lines)).repeat([len(line.t) for line in lines]),
-    )
+    t = np.concatenate([line.t for line in lines])
+    owners = np.arange(len(lines)).repeat([len(line.t) for line in lines])
     at = np.concatenate([line.origin + line.t[:, None] * line.direction for line in lines])
     values, allowed = logpdf(at), facts.allows(at)
     stretches = owners * (len(jumps) + 1) + (~allowed).cumsum()
@@ -249,11 +247,8 @@ def _derivative_miss(bound: records.DerivativeBound, t: Array, log_density: Arra
     # The points at each spacing follow one another, as stretches of their own.
     strides = [np.arange(0, len(t), stride) for stride in (1, 16, 256)]
     rows, spacing = np.concatenate(strides), np.arange(3).repeat(list(map(len, strides)))
-    at, stretch, (values, error) = (
-        t[rows],
-        3 * stretch[rows] + spacing,
-        _signed(log_density[rows], bound.of_log),
-    )
+    at, stretch = t[rows], 3 * stretch[rows] + spacing
+    values, error = _signed(log_density[rows], bound.of_log)
     with np.errstate(all="ignore"):
         for k in range(1, bound.order + 1):
             spans = (at[k:] - at[:-k]) / k

@@ -26,6 +26,8 @@ from episplines.splines.links import Link
 
 _MASS_FIRMNESS = 10.0
 _DUST = 1e-7
+NEGLIGIBLE = 5e-12
+"""A gain that changes the density by 3e-6 of itself, where a guide is good to a few percent."""
 
 
 class Aim(NamedTuple):

@@ -11,6 +11,7 @@ from episplines.estimation.problem import Evaluation, Problem
 from episplines.estimation.terms import Field, Hessian
 from episplines.inputs import Array
 from episplines.numerics.matrices import dense, kernel
+from episplines.solvers.backends import NEARLY_PARALLEL
 from episplines.splines.grid import Design
 
 _ROUNDS, _PATIENCE = 60, 6
@@ -22,7 +23,6 @@ _TOLERANCE = 1e-7
 _LINEAR_SIZE = 1e3
 """The length given to linear rows, which then hold that much more closely than the tolerance."""
 _ENTRIES = 1 << 18
-_NEARLY_PARALLEL = {"primal_tol": 1e-11, "sing_tol": 1e-18, "zero_tol": 1e-15}
 
 Measured = tuple[Array, Callable[[Array], Array]]
 """The constraints' values, in a row for each point; and on demand the Jacobians at some of the points."""
@@ -150,7 +150,9 @@ def _shortest(matrices: Array, floors: Array, ceilings: Array, give: Array) -> A
     for at in np.flatnonzero(np.isfinite(lengths.sum(axis=1) + sizes[:, 0])):
         lower, upper = floors[at], ceilings[at]
         for _ in range(3):
-            move, _, outcome, _ = daqp.solve(identity, origin, matrices[at], upper, lower, **_NEARLY_PARALLEL)
+            move, _, outcome, _ = daqp.solve(
+                identity, origin, matrices[at], upper, lower, primal_tol=1e-11, **NEARLY_PARALLEL
+            )
             if outcome > 0:
                 moves[at] = move
                 break

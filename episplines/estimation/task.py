@@ -74,9 +74,9 @@ class Task(ABC):
     def departure(self, density: Any) -> Departure | None:
         """Where the density's cdf lies far outside the band that the sample allows, if anywhere."""
 
+    @abstractmethod
     def is_plainly_near(self, result: Result) -> bool:
         """Whether a rough cdf rules out a `departure`. The exact one can cost as much as the fit."""
-        return False
 
     def advice(self, failure: Result) -> str:
         """What the user might do about a failure, to follow its description."""

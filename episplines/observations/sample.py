@@ -157,6 +157,16 @@ class Sample:
         """Whether the observations alone suggest a width."""
         return len(self.stand_ins[0]) > 1
 
+    def thinned(self, most: int) -> Sample:
+        """The sample with at `most` so many points: runs of neighbours merge at their mean, less far out."""
+        points, counts = self.points, self.counts
+        if len(points) <= most:
+            return self
+        starts = np.unique((len(points) * np.sin(np.linspace(0, np.pi / 2, most)[:-1]) ** 2).astype(int))
+        totals = np.add.reduceat(counts, starts)
+        means = np.add.reduceat(counts * points, starts) / totals
+        return replace(self, points=np.clip(means, points[0], points[-1]), counts=totals)
+
     def rounded(self, resolution: float, facts: Facts) -> Sample:
         """The sample with each exact value widened to its rounding cell."""
         lower = np.maximum(self.points - resolution / 2, facts.lower[0])

@@ -15,6 +15,8 @@ from episplines.solvers.interior import solve_by_interior
 from episplines.solvers.step import Move, Projection, Step, screened, solve_as_projection
 
 _DAQP_AT_UPPER, _DAQP_AT_LOWER, _DAQP_EQUALITY = 1, 3, 5
+NEARLY_PARALLEL = {"sing_tol": 1e-18, "zero_tol": 1e-15}
+"""By default DAQP takes rows within 6e-6 of parallel for dependent, and then calls the step infeasible."""
 _PRECISE: dict[str, dict[str, Any]] = {
     "CLARABEL": {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-10},
     "ECOS": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10},
@@ -60,10 +62,9 @@ def project_with_daqp(problem: Projection, may_fail: bool = False) -> Move | Non
     if problem.guess is not None and problem.guess.any():
         at_upper, at_lower = (problem.guess > 0) & (upper < 1e30), (problem.guess < 0) & (lower > -1e30)
         starts.insert(0, np.where(sense, sense, at_upper * _DAQP_AT_UPPER + at_lower * _DAQP_AT_LOWER))
-    # By default DAQP takes rows within 6e-6 of parallel for dependent, and then calls the step infeasible.
     for start, settings in (
         *((start, {}) for start in starts),
-        (sense, {"sing_tol": 1e-18, "zero_tol": 1e-15}),
+        (sense, NEARLY_PARALLEL),
     ):
         z, _, outcome, info = daqp.solve(
             identity,

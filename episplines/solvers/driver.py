@@ -162,7 +162,7 @@ class _Search:
         table = self.table
         if not self.elastic:
             trial = model.solve(self.backend, self.level, elastic=False)
-            if table.is_rigid or not table.elastic.any():
+            if not table.elastic.any():
                 return trial
             prices = table.prices(self.level)[0]
             if trial and np.all(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyder
-from scipy.interpolate import BSpline, NdBSpline
+from scipy.interpolate import NdBSpline
 
 from episplines.errors import InputError
 from episplines.inputs import Array, as_count, as_floats, in_chunks
@@ -52,8 +52,7 @@ class Surface:
         spaces, shapes = [line.space for line in self.basis.lines], []
         for space in spaces:
             middles, width = space.mesh.breakpoints[:-1] + space.mesh.widths / 2, space.order + 1
-            functions = BSpline.construct_fast(space.knots, np.eye(space.size), space.order)
-            shapes.append(np.array([functions(middles, k) / factorial(k) for k in range(width)]))
+            shapes.append(np.array([space.local(middles, k).dense() / factorial(k) for k in range(width)]))
         return ((shapes[0] @ self._table)[:, None] @ shapes[1].swapaxes(1, 2)).reshape(width, width, -1)
 
     def _on_mesh(self, u: Array, orders: Partial) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from episplines.inputs import Array
+from episplines.numerics.vectors import mid_levels
 from flowmaps.maps.flow import Flow
 from flowmaps.region import Region
 
@@ -48,7 +49,7 @@ def rank_scores(column: Array, weights: Array) -> Array:
     """The normal scores of the values' ranks."""
     position = np.unique(column, return_inverse=True)[1]
     masses = np.bincount(position, weights)
-    return special.ndtri((np.cumsum(masses) - masses / 2) / masses.sum())[position]
+    return special.ndtri(mid_levels(masses) / masses.sum())[position]
 
 
 def imputed(x: Array, weights: Array, head: Flow, region: Region, rng: np.random.Generator) -> Array:

@@ -12,6 +12,7 @@ from episplines.constraints.kinds import Rank
 from episplines.densities.audit import Audit
 from episplines.densities.report import Report
 from episplines.inputs import Array
+from episplines.numerics.vectors import mid_levels
 from flowmaps.envelopes import worst_ratio
 from flowmaps.integration.gauge import Estimate, Nodes
 from flowmaps.problem import Outcome
@@ -91,7 +92,7 @@ class _Marginal:
     def __init__(self, column: Array, probabilities: Array, measured: Array) -> None:
         order, (places, shares) = np.argsort(column), measured.T
         masses = np.tile(probabilities, len(column) // len(probabilities))[order]
-        self._x, self._cdf = column[order], (np.cumsum(masses) - masses / 2) / masses.sum()
+        self._x, self._cdf = column[order], mid_levels(masses) / masses.sum()
         if len(places):
             self._cdf += np.interp(self._x, places, shares - np.interp(places, self._x, self._cdf))
 

@@ -19,6 +19,7 @@ from episplines.errors import InputError
 from episplines.inputs import Array, as_count, as_floats, as_generator, as_number, in_chunks
 from episplines.numerics.cubature import Pair, grid_points
 from episplines.numerics.quadrature import UNDERFLOW, subdivide
+from episplines.numerics.vectors import mid_levels
 from episplines.splines.plane import PlaneBasis
 from episplines.splines.surface import Surface
 
@@ -205,7 +206,7 @@ class PlaneDensity(Density):
             self.panels, (subdivide(self.edges[0], parts[0]), subdivide(self.edges[1], parts[1])), 2
         )
         order = np.argsort(-log_density)
-        return np.exp(np.interp(shares, np.cumsum(masses[order]) - masses[order] / 2, log_density[order]))
+        return np.exp(np.interp(shares, mid_levels(masses[order]), log_density[order]))
 
     def contours(self, probability: float) -> list[Array]:
         """The closed curves, each (m, 2), around the smallest region that holds `probability`."""

@@ -8,14 +8,11 @@ from episplines.estimation.line.observed import ObservedInformation
 from episplines.estimation.line.space import LineSpace
 from episplines.estimation.line.visibility import Expected, expected_likelihood
 from episplines.estimation.objective import Summand
-from episplines.estimation.problem import Aim
+from episplines.estimation.problem import NEGLIGIBLE, Aim
 from episplines.inputs import Array
 from episplines.numerics.quadrature import log_integral
 from episplines.pilots.line.guide import Guide
 from episplines.solvers.backends import Backend, DefaultBackend
-
-_NEGLIGIBLE = 5e-12
-"""It changes the density by 3e-6 of itself, where the guide is good to a few percent."""
 
 
 def near_guide(space: LineSpace, backend: Backend) -> Aim:
@@ -33,7 +30,7 @@ def near_guide(space: LineSpace, backend: Backend) -> Aim:
     slight: list[Summand] = [departure.for_shapes(centre)]
     if space.link.is_log and (facts.envelopes or facts.informations) and clarity.min() < 1:
         slight.append(Reach.around(space.grid, start, clarity))  # they push mass to where none was seen
-    aim = _shaped(space, Aim([*likelihood, *slight], start, scale, _NEGLIGIBLE))
+    aim = _shaped(space, Aim([*likelihood, *slight], start, scale, NEGLIGIBLE))
     if not (facts.statistics or backend.has_extras or space.linked):
         return aim
     if space.rival:

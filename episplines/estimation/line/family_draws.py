@@ -22,7 +22,6 @@ from episplines.estimation.projection import Measured, Projector, in_batches, sm
 from episplines.estimation.terms import Field
 from episplines.inputs import Array
 from episplines.numerics.differences import expansion
-from episplines.numerics.pooling import pooled
 from episplines.solvers.backends import DefaultBackend
 from episplines.solvers.problem import Region, Rows
 from episplines.splines.extremes import IMPOSSIBLE, LIMITS
@@ -115,9 +114,7 @@ def _pooled(result: Result) -> Result:
     sample = result.space.sample
     if not isinstance(result.space, CurvedSpace) or len(sample.points) <= _MOST_POINTS:
         return result
-    cuts = ((len(sample.points) - 1) * np.sin(np.linspace(0, np.pi / 2, _MOST_POINTS)) ** 2).astype(int)
-    points, counts = pooled([sample.points[cuts]], sample.points[:, None], sample.counts)
-    return _refitted(result.space, sample=replace(sample, points=points[:, 0], counts=counts))
+    return _refitted(result.space, sample=sample.thinned(_MOST_POINTS))
 
 
 def _refitted(space: LineSpace, **changes: Any) -> Result:

@@ -1,7 +1,6 @@
 """How well a 1-D density, or the pilot, explains the sample."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -44,18 +43,7 @@ class _Smooth(Univariate):
 
 def log_likelihood(density: Univariate, sample: Sample) -> float:
     """Finite, even where the density vanishes at an observation."""
-    return max(_thinned(sample).log_likelihood(density), _LEAST_LOG * sample.size)
-
-
-def _thinned(sample: Sample) -> Sample:
-    """The sample, with runs of neighbours merged at their mean if they are many. The extremes stay."""
-    points, counts = sample.points, sample.counts
-    if len(points) <= _MOST_POINTS:
-        return sample
-    starts = np.unique((len(points) * np.sin(np.linspace(0, np.pi / 2, _MOST_POINTS)[:-1]) ** 2).astype(int))
-    totals = np.add.reduceat(counts, starts)
-    means = np.add.reduceat(counts * points, starts) / totals
-    return replace(sample, points=np.clip(means, points[0], points[-1]), counts=totals)
+    return max(sample.thinned(_MOST_POINTS).log_likelihood(density), _LEAST_LOG * sample.size)
 
 
 def _lopsidedness(sample: Sample, centre: float) -> float:

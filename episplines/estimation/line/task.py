@@ -92,11 +92,8 @@ class LineTask(Task):
         guide = Guide(self.pilot.logpdf, self.pilot.breakpoints, self.pilot.description, (left, right))
         light = [admissible.must_be_light(self.facts, side) for side in (0, 1)]
         if any(light):  # a tail that the facts rule out must not widen the fit
-            points, (left_reach, right_reach) = (
-                self.sample.stand_ins[0],
-                (15 * guide.frame[1] if side else np.inf for side in light),
-            )
-            guide = guide.cut(points[0] - left_reach, points[-1] + right_reach)
+            points, reach = self.sample.stand_ins[0], np.where(light, 15 * guide.frame[1], np.inf)
+            guide = guide.cut(points[0] - reach[0], points[-1] + reach[1])
         return self._on_lattice(guide)
 
     def _reference(self) -> Guide:

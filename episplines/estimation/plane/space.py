@@ -28,7 +28,7 @@ from episplines.estimation.objective import (
 from episplines.estimation.plane.departure import Departure
 from episplines.estimation.plane.imitation import imitate
 from episplines.estimation.plane.layout import Layout
-from episplines.estimation.problem import Aim, Problem
+from episplines.estimation.problem import NEGLIGIBLE, Aim, Problem
 from episplines.inputs import Array
 from episplines.numerics.cubature import MAX_NODES, Rule
 from episplines.observations.cloud import Cloud
@@ -47,7 +47,6 @@ _NODES, _TOLERANCE = 6, 1e-10
 _FIRST_NODES = 12
 """For each cell. The first grid suits only the guide, whose sharpest features the facts often remove."""
 _MOST_ROWS = 20_000
-_NEGLIGIBLE = 5e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +184,7 @@ class PlaneSpace:
 
         def posed(objective: list[Summand], start: Array, facts: Facts) -> Problem:
             is_rough = region.cones or region.sparse_rows  # such steps need the next one to correct them
-            aim = Aim(objective, start, scale, 0.0 if is_rough else _NEGLIGIBLE)
+            aim = Aim(objective, start, scale, 0.0 if is_rough else NEGLIGIBLE)
             return Problem.posed(
                 grid, layout.link, aim, facts, region, layout.size, constant, self._elsewhere
             )

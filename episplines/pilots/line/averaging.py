@@ -8,7 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from episplines.inputs import Array
-from episplines.pilots.line.fading import log_total, ramp, shares
+from episplines.pilots.fading import log_total, ramp, shares
 from episplines.pilots.line.hints import Hints
 from episplines.pilots.line.laplace import Posterior
 from episplines.pilots.line.learned import LEARNED

@@ -9,11 +9,11 @@ import numpy as np
 
 from episplines.constraints.facts import Facts
 from episplines.inputs import Array
+from episplines.pilots.fading import ramp, shares
 from episplines.pilots.line import averaging
 from episplines.pilots.line.averaging import Average
 from episplines.pilots.line.coordinates import Coordinate, coordinates_for
 from episplines.pilots.line.corrections import SPECTRA, fit_corrections
-from episplines.pilots.line.fading import ramp, shares
 from episplines.pilots.line.failures import fit_failures
 from episplines.pilots.line.families import fit_families
 from episplines.pilots.line.hints import Hints

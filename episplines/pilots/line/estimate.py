@@ -10,11 +10,11 @@ from episplines.constraints.facts import Facts
 from episplines.inputs import Array
 from episplines.numerics.vectors import mid_levels
 from episplines.observations.sample import Sample, Spans
+from episplines.pilots.fading import ramp
 from episplines.pilots.line.atoms import atom_masses
 from episplines.pilots.line.branches import Branches
 from episplines.pilots.line.breakpoints import breakpoints_for
 from episplines.pilots.line.curves import Curve
-from episplines.pilots.line.fading import ramp
 from episplines.pilots.line.grid import Grid
 from episplines.pilots.line.likelihood import Likelihood
 from episplines.pilots.line.outliers import Outliers

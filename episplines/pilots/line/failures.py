@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from episplines.inputs import Array
+from episplines.numerics.vectors import mid_levels
 from episplines.pilots.line.coordinates import Coordinate
 from episplines.pilots.line.laplace import Evaluation, Posterior, approximate
 from episplines.pilots.line.learned import with_variants
@@ -75,7 +76,7 @@ def fit_failures(log_time: Coordinate, likelihood: Likelihood, cases: tuple[str,
     u, seen = log_time.values, likelihood.rough
     way = 1 if u[-1] > u[0] else -1
     levels = 0.5 + way * (likelihood.levels - 0.5)
-    early, late = np.interp([0.3, 0.9], (seen[::way].cumsum() - seen[::way] / 2), u[::way])
+    early, late = np.interp([0.3, 0.9], mid_levels(seen[::way]), u[::way])
     failed = np.interp(late, u[::way], levels[::way])
     centres = np.zeros((len(MODELS), 5))
     centres[:, :3] = np.log(-np.log1p(-failed) / np.sum(SHAPES > 0, axis=1))[:, None]

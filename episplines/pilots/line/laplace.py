@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from episplines.inputs import Array
-from episplines.pilots.line.fading import ramp
+from episplines.pilots.fading import ramp
 from episplines.pilots.line.likelihood import Likelihood
 
 TOLERANCE = 0.15  # in log-likelihood, well below what the data can tell apart

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import gammaln, ndtri
 
 from episplines.inputs import Array
+from episplines.pilots.fading import log_total, ramp
 from episplines.pilots.line.bumps import Bump, find_bumps
 from episplines.pilots.line.coordinates import Coordinate
-from episplines.pilots.line.fading import log_total, ramp
 from episplines.pilots.line.laplace import Evaluation, Posterior, approximate
 from episplines.pilots.line.learned import with_variants
 from episplines.pilots.line.likelihood import Likelihood

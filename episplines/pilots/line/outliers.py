@@ -8,7 +8,7 @@ import numpy as np
 
 from episplines.inputs import Array
 from episplines.observations.sample import Sample, Spans
-from episplines.pilots.line.fading import ramp
+from episplines.pilots.fading import ramp
 from episplines.pilots.line.grid import Grid
 from episplines.pilots.line.outline import Outline
 

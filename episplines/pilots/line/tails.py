@@ -15,8 +15,8 @@ import numpy as np
 
 from episplines.inputs import Array
 from episplines.numerics.vectors import mid_levels
+from episplines.pilots.fading import ramp
 from episplines.pilots.line.coordinates import INWARD, outermost, outside_in
-from episplines.pilots.line.fading import ramp
 from episplines.pilots.line.grid import Grid
 from episplines.pilots.line.learned import LEARNED
 from episplines.pilots.line.outline import Outline

@@ -13,7 +13,8 @@ from episplines.inputs import Array
 from episplines.numerics.cubature import product_rule
 from episplines.numerics.mixtures import log_sum
 from episplines.observations.cloud import Cloud, moments, robust_moments, whitening
-from episplines.pilots.plane.candidate import Candidate, Part, pruned, ramp
+from episplines.pilots.fading import ramp
+from episplines.pilots.plane.candidate import Candidate, Part, pruned
 from episplines.pilots.plane.guide import Guide
 from episplines.pilots.plane.mixtures import mixture_candidates
 from episplines.pilots.plane.normals import Normals

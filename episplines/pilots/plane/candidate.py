@@ -2,9 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from episplines.inputs import Array
+from episplines.pilots.fading import ramp
 
 _LEAST_SHARE = 0.015
 
@@ -30,12 +29,6 @@ class Candidate(NamedTuple):
     optimism: float
     share: float = 1.0
     smoothing: float = 0.0
-
-
-def ramp(x: Array, start: float, end: float) -> Array:
-    """0 up to `start`, 1 from `end`, and a smooth step between: a threshold at which no fit jumps."""
-    t = np.clip((x - start) / (end - start), 0, 1)
-    return t * t * (3 - 2 * t)
 
 
 def pruned(shares: Array) -> Array:

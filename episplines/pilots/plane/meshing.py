@@ -8,6 +8,7 @@ from episplines.constraints.region import SupportRegion
 from episplines.inputs import Array
 from episplines.numerics.cubature import Pair, to_legendre
 from episplines.numerics.quadrature import gauss
+from episplines.numerics.vectors import mid_levels
 from episplines.observations.cloud import smooth_quantiles
 
 _NEAR = 10
@@ -63,9 +64,7 @@ def sample_cells(log_density: Callable[[Pair], Array], edges: Pair) -> tuple[Arr
 def quantiles(edges: Array, masses: Array, shares: Array) -> Array:
     """Rough quantiles on one axis, from the `masses` at its nodes."""
     nodes = gauss(edges, _NODES)[0]
-    return np.interp(
-        shares, np.concatenate([[0], np.cumsum(masses) - masses / 2, [1]]), [edges[0], *nodes, edges[-1]]
-    )
+    return np.interp(shares, np.concatenate([[0], mid_levels(masses), [1]]), [edges[0], *nodes, edges[-1]])
 
 
 def roughness(values: Array, masses: Array) -> Array:

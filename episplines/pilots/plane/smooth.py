@@ -14,7 +14,8 @@ from scipy.linalg import lapack
 from episplines.constraints.region import SupportRegion
 from episplines.inputs import Array
 from episplines.numerics.cubature import Rule, product_rule
-from episplines.pilots.plane.candidate import Candidate, ramp
+from episplines.pilots.fading import ramp
+from episplines.pilots.plane.candidate import Candidate
 from episplines.pilots.plane.meshing import graded
 from episplines.pilots.plane.prior import Shapes
 from episplines.pilots.plane.strays import Bulk

@@ -10,7 +10,7 @@ import numpy as np
 from episplines.inputs import Array
 from episplines.numerics.frame import Frame
 from episplines.observations.cloud import Cloud, moments, robust_moments, whitening
-from episplines.pilots.plane.candidate import ramp
+from episplines.pilots.fading import ramp
 
 _STRAYING = 12.0, 24.0
 """Robust deviations between which a lone point becomes a stray."""

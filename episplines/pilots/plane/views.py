@@ -13,7 +13,8 @@ from episplines.inputs import Array
 from episplines.numerics.frame import Frame
 from episplines.numerics.mixtures import log_sum
 from episplines.numerics.warps import Arcsinh, Identity, Log, Power, Warp
-from episplines.pilots.plane.candidate import pruned, ramp
+from episplines.pilots.fading import ramp
+from episplines.pilots.plane.candidate import pruned
 from episplines.pilots.plane.prior import Shapes
 from episplines.pilots.plane.strays import Bulk
 

@@ -1,4 +1,4 @@
-"""Weights that fade instead of switching, so that the pilot is continuous in the data."""
+"""Weights that fade instead of switching, so that a pilot is continuous in the data."""
 
 from __future__ import annotations
 
