@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import episplines as es
+from episplines.estimation import projection
 
 RNG = np.random.default_rng(1)
 NORMAL, EXPONENTIAL = RNG.normal(size=200), RNG.exponential(size=40)
@@ -156,3 +157,13 @@ def test_draws_reach_facts_that_leave_little_room():
     draws = es.fit(NORMAL[:5], facts).ensemble
     assert len(draws) > 190
     assert [draw.var() for draw in draws.members[:10]] == pytest.approx([1] * 10, abs=1e-5)
+
+
+@pytest.mark.parametrize("family", ["weibull", "gev"])
+@pytest.mark.parametrize("size", [15, 100])
+def test_bands_do_not_depend_on_how_the_draws_are_batched(family, size, monkeypatch):
+    data, bands = np.random.default_rng(0).gamma(3, size=size), []
+    for entries in (1 << 15, 1 << 17, 1 << 24):
+        monkeypatch.setattr(projection, "_ENTRIES", entries)
+        bands.append(es.fit(data, [es.Family(family), es.Mean(3.2)]).bands([1, 3, 7], of="cdf"))
+    assert np.ptp(bands, axis=0).max() < 1e-4

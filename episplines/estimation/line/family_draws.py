@@ -7,7 +7,6 @@ breaks another fact is then moved to the nearest member that keeps it, in the li
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +34,8 @@ _MOST_POINTS = 2000
 """More are pooled, which takes a millionth off their variance."""
 _STEP = 1e-4
 
+_OfMembers = Callable[[Problem, Field, Array], Any]
+
 
 @dataclass(frozen=True)
 class _Chart:
@@ -48,8 +49,11 @@ class _Chart:
         shape = x[1:count] if isinstance(space, CurvedSpace) else space.basis.working(x[1:count])
         return np.append(shape, x[count:] + np.log1p(-np.exp(-x[count:]).sum()))
 
-    def members(self, coordinates: Array, measure: Callable[[Problem, Field, Array], Any]) -> Array:
-        """`measure(problem, field, coefficients)` for each row, at unit mass; NaN outside the family."""
+    def members(self, coordinates: Array, measure: _OfMembers, together: int = 1) -> Array:
+        """`measure(problem, field, coefficients)` for each row, at unit mass; NaN outside the family.
+
+        Each run of `together` rows is integrated on the same panels.
+        """
         space, basis, is_curved = self.space, self.space.basis, isinstance(self.space, CurvedSpace)
         shapes, atoms = np.split(coordinates, [coordinates.shape[1] - len(space.atoms)], axis=1)
         shapes = shapes if is_curved else basis.natural(shapes.T).T
@@ -63,7 +67,8 @@ class _Chart:
         def constant(size: int) -> Array:
             return np.append(np.eye(1, size - len(space.atoms)), np.ones(len(space.atoms)))
 
-        def measured(x: Array) -> Array:
+        def measured(runs: Array) -> Array:
+            x = runs.reshape(-1, runs.shape[2])
             posed, own = (
                 self.problem.spread(x) if isinstance(self.problem, CurvedProblem) else (self.problem, x)
             )
@@ -71,7 +76,8 @@ class _Chart:
             return measure(posed, field, x + (field.x - own)[:, :1] * constant(x.shape[1]))
 
         width = 3 * len(self.problem.grid.weights)  # many members need more panels than one
-        found = in_batches(measured, np.where(inside[:, None], x, self.problem.start), width)
+        runs = np.where(inside[:, None], x, self.problem.start).reshape(-1, together, x.shape[1])
+        found = in_batches(measured, runs, together * width)
         return np.where(inside, found.T, np.nan).T
 
     def coefficients(self, coordinates: Array) -> Array:
@@ -132,18 +138,21 @@ def _projected(result: Result, drawn: Array, back: Array) -> Array:
     if (ties := problem.region.ties) is not None:
         problem = replace(problem, region=Region([*problem.region.rows, Rows(ties, 0.0, 0.0)]))
 
-    def slopes(function: Callable[[Array], Array], at: Array, values: Array) -> Array:
-        moved = function((at[:, None] + step * back.T).reshape(-1, len(back)))
-        return (moved.reshape(len(at), len(back), -1) - values[:, None]).swapaxes(1, 2) / step
+    def slopes(measure: _OfMembers, at: Array) -> Array:
+        """A point shares panels with its neighbours: other panels can change a value as much as the step."""
+        near = at[:, None] + step * np.vstack([0 * origin, back.T])
+        found = chart.members(near.reshape(-1, len(back)), measure, together=near.shape[1])
+        found = found.reshape(*near.shape[:2], -1)
+        return (found[:, 1:] - found[:, :1]).swapaxes(1, 2) / step
 
     def rows(posed: Problem, field: Field, x: Array) -> Array:
         return np.hstack([x @ projector.matrix.T, smooth_values(posed, field)[0]])
 
     def measure(z: Array) -> Measured:
         values = chart.members(at := origin + z @ back.T, rows)
-        return values, lambda some: slopes(partial(chart.members, measure=rows), at[some], values[some])
+        return values, lambda some: slopes(rows, at[some])
 
-    rates = slopes(chart.coefficients, origin[None], chart.coefficients(origin[None]))[0]
+    rates = slopes(lambda _, __, x: x, origin[None])[0]
     projector = Projector(problem, np.nan_to_num(rates), 0 * origin)
     return origin + projector.project(np.linalg.solve(back, (drawn - origin).T).T, measure) @ back.T
 
